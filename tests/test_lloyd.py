@@ -199,3 +199,26 @@ def test_wide_sparse_sums_are_shared_out_by_cluster(rng):
     theirs = sklearn.cluster.KMeans(9, init=start, max_iter=4, tol=0).fit(X)
     np.testing.assert_array_equal(one.cluster_centers_, two.cluster_centers_)
     np.testing.assert_allclose(one.cluster_centers_, theirs.cluster_centers_, atol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [1e6, 1e7])
+def test_float64_centres_label_float32_rows_far_from_zero(offset):
+    X = np.random.default_rng(0).normal(size=(3000, 128)) + offset
+    model, rounded = KMeans(50, random_state=0).fit(X), X.astype(np.float32)
+    reference.assert_nearest(rounded, model.cluster_centers_, model.predict(rounded))
+
+
+@pytest.mark.parametrize("d", [5, 128])
+def test_rows_that_are_read_as_float32_get_float64_centres(d):
+    X = (np.random.default_rng(0).normal(size=(5000, d)) + 1e7).astype(">f4")
+    reference.assert_consistent(KMeans(50, random_state=0).fit(X), X)
+
+
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
+def test_float16_directions_with_many_repeats():
+    rng = np.random.default_rng(2)
+    distinct = (rng.random((20, 768)) * 200).astype(np.float16)
+    X = distinct[rng.choice(20, 2000, p=np.r_[180, np.ones(19)] / 199)]
+    model = KMeans(32, metric="cosine", random_state=0).fit(X)
+    assert model.labels_.min() >= 0
+    assert model.inertia_ < 1e-9

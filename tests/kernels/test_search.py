@@ -49,16 +49,18 @@ def heavy_tails(rng, n, d):
 
 
 KINDS = [normal, lattice, signs, offset, far_groups, wild_columns, wild_rows, heavy_tails]
+PAIRINGS = [("f4", "f4"), ("f4", "f8"), ("f8", "f4"), ("f8", "f8")]
 IN_BYTES = ["quantized", "triangle"]
 WIDTHS = [3, 5, 7, 8, 15, 16, 17, 33, 63, 64, 65, 130]
 
 
-def cases(kind, count=12):
+def cases(kind, row_type, center_type, count=12):
+    """Centres are rounded on their own, so float64 ones lie between the values of float32 rows."""
     rng = np.random.default_rng(KINDS.index(kind))
     for d in rng.permutation(WIDTHS)[:count]:
         n, k = rng.choice([1, 15, 17, 63, 65, 200]), rng.choice([1, 2, 3, 5, 9, 31, 70])
-        points = kind(rng, n + k, d).astype(np.float32)
-        yield points[:n], points[rng.permutation(n + k)[:k]]
+        points = kind(rng, n + k, d)
+        yield points[:n].astype(row_type), points[rng.permutation(n + k)[:k]].astype(center_type)
 
 
 def prepare(name, X, centers):
@@ -73,8 +75,9 @@ def prepare(name, X, centers):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", ["direct", "sparse"] + IN_BYTES * bool(TARGET.byte_dot))
-def test_labels_are_nearest_and_bounds_hold(name, kind):
-    for X, centers in cases(kind):
+@pytest.mark.parametrize("types", PAIRINGS, ids="-".join)
+def test_labels_are_nearest_and_bounds_hold(name, kind, types):
+    for X, centers in cases(kind, *types):
         screens, exact, screen = prepare(name, X, centers)
         n, ids = len(X), numbered(0, len(X))
         labels, bounds = np.full(n + 70, -7, np.int32), np.full((2, n + 70), -7, np.float32)
@@ -91,6 +94,27 @@ def test_labels_are_nearest_and_bounds_hold(name, kind):
         assert (bounds[0, :n] >= distances[ids, labels[:n]]).all()
         distances[ids, labels[:n]] = np.inf
         assert (bounds[1, :n] <= distances.min(axis=1)).all()
+
+
+def test_a_screen_that_excludes_every_centre_still_gives_a_label():
+    X, centers = np.split(normal(np.random.default_rng(0), 205, 7).astype(np.float32), [200])
+    screens, exact, _ = prepare("direct", X, centers)
+    misleading = screens.floating(np.full_like(centers, 100))
+    ids, labels = numbered(0, 200), np.full(200, -7, np.int32)
+    (block, at), keeper = screens.rows.read(ids), RowBounds(np.empty((2, 0), np.float32))
+    search(block, at, ids, exact, misleading, misleading.panel(), labels, keeper, np.inf)
+    assert 0 <= labels.min() <= labels.max() < len(centers)
+
+
+@pytest.mark.parametrize("types", PAIRINGS, ids="-".join)
+def test_the_gaps_between_centres_are_lower_bounds(types):
+    X, centers = np.split(1e7 + normal(np.random.default_rng(0), 4126, 5), [4096])
+    X, centers = X.astype(types[0]), centers.astype(types[1])
+    screens = Shard(dense_rows(X), None, Threads(1)).screens
+    apart = np.sqrt(np.sort(reference.squared_distances(centers, centers))[:, 1]) * screens.scale
+    gaps = Lookup(screens, centers).gaps()
+    assert (gaps <= apart).all()
+    assert (gaps > 0.99 * apart - 1e-6).all()
 
 
 @pytest.mark.parametrize("n", [1, 2, 7, 32])

@@ -28,7 +28,8 @@ def run(script, cpu=None, features=None):
 
 
 def run_search_tests(setup, cpu=None, features=None):
-    options = ["-q", "-x", "-p", "no:cacheprovider", SEARCH_TESTS, HALF_TESTS]
+    """Without float64 rows, which use the same tiles and would double the time to compile."""
+    options = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not f8-f", SEARCH_TESTS, HALF_TESTS]
     run(f"{setup}\nimport sys, pytest\nsys.exit(pytest.main({options}))", cpu, features)
 
 

@@ -20,6 +20,7 @@ from suremeans.kernels.panel import (
     Lookahead,
     Panel,
     Scores,
+    centered,
     fill_columns,
     in_lane,
     slack_for,
@@ -75,8 +76,7 @@ class DirectScreen(NamedTuple):
             origin = self.origin.load(column, width)
             if width > 1:
                 origin = join([origin] * (values.lanes // width))
-            shifted: Value = (values.to(origin.kind) - origin) * self.scale.to(origin.kind)
-            return shifted.to(kind)
+            return centered(values, origin, self.scale).to(kind)
 
         fill_columns(panel, lambda lane: rows.row(in_lane(at, first, lane)), d, convert)
         squares = Cell(constant(0, kind, PANEL))

@@ -20,6 +20,7 @@ import numpy as np
 from suremeans.kernels.target import TARGET
 from suremeans.kernels.vector import (
     F32,
+    F64,
     I32,
     I64,
     Array,
@@ -192,6 +193,16 @@ def stored_scores(panel: Panel, count: Value) -> Scores:
     """Read back in a loop of their own, because a tile leaves no registers for their users."""
     for position in loop(0, count):
         yield position, panel.scores.load((position, 0), PANEL)
+
+
+def centered(values: Value, origin: Value, scale: Value) -> Value:
+    """(values - origin) * scale, in the wider of their two types.
+
+    The bounds allow only for rounding that is small beside the result. Rounding a float64 value
+    to float32 first would add an error as large as the last digit of the origin.
+    """
+    kind = F64 if F64 in (values.kind, origin.kind) else F32
+    return (values.to(kind) - origin.to(kind)) * scale.to(kind)
 
 
 def slack_for(squared_length: Value, screen: Any) -> Value:

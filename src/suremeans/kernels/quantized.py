@@ -30,6 +30,7 @@ from suremeans.kernels.panel import (
     Lookahead,
     Panel,
     Scores,
+    centered,
     fill_columns,
     in_lane,
     slack_for,
@@ -105,8 +106,8 @@ def _encode(point: Array, screen: Any, limits: _Limits, stage: Array, coded: Arr
     padded = (coded.shape[0] - 4) * 4
     stage[padded - _STRIDE] = constant(0, F32, _STRIDE)
     for column, lanes in sweep(d, (_STRIDE, 1)):
-        shifted = point.load(column, lanes).to(origin.kind) - origin.load(column, lanes)
-        stage[column] = (shifted * screen.scale.to(origin.kind)).to(F32)
+        values = centered(point.load(column, lanes), origin.load(column, lanes), screen.scale)
+        stage[column] = values.to(F32)
 
     peaks = Cell(constant(0, F32, _STRIDE))
     squares, shares = Cell(constant(0, F32, 4)), Cell(constant(0, F32, 4))

@@ -88,11 +88,10 @@ def search(
                 exact[GUESS, lane] = squared_distance(rows, at[first + lane], centers, guess)
                 if not exact[GUESS, lane] < math.inf:
                     status = NOT_FINITE
-                panel.labels[BEST, lane] = -1
                 exact[BEST, lane], exact[SECOND, lane] = math.inf, 1e308
             if doubtful:
                 n_hits = _shortlist(keeper, screen, panel, n_listed, doubtful)
-                rechecks += _decide(rows, at, first, centers, panel, n_hits)
+                rechecks += _decide(rows, at, first, centers, panel, n_hits, doubtful)
                 _tighten(screen, panel, doubtful)
             _record(keeper, screen, ids, first, labels, panel, n_listed)
     return status
@@ -164,8 +163,14 @@ def _shortlist(keeper: Any, screen: Any, panel: Panel, n_listed: Value, doubtful
 
 
 @inlined
-def _decide(rows: Any, at: Any, first: int, centers: Any, panel: Any, n_hits: int) -> int:
-    """Compare the shortlisted centres in index order, so that the screen cannot sway a tie."""
+def _decide(
+    rows: Any, at: Any, first: int, centers: Any, panel: Any, n_hits: int, unclaimed: int
+) -> int:
+    """Compare the shortlisted centres in index order, so that the screen cannot sway a tie.
+
+    `unclaimed` has a bit for each row that no centre on the list has been offered to yet. Such a
+    row holds the screen's guess meanwhile, so its label is always the number of a centre.
+    """
     labels, exact, rechecks = panel.labels, panel.exact, 0
     for hit in range(n_hits):
         j, lanes = panel.hits[hit, 0], panel.hits[hit, 1]
@@ -180,10 +185,12 @@ def _decide(rows: Any, at: Any, first: int, centers: Any, panel: Any, n_hits: in
             if j != labels[GUESS, lane]:
                 distance = squared_distance(rows, row, centers, j)
                 rechecks += 1
-            if holder < 0 or is_nearer(rows, row, centers, j, distance, holder, held):
+            is_first = unclaimed >> lane & 1
+            if is_first or is_nearer(rows, row, centers, j, distance, holder, held):
                 labels[BEST, lane], exact[BEST, lane], distance = j, distance, held
             if distance < exact[SECOND, lane]:
                 exact[SECOND, lane] = distance
+        unclaimed &= ~panel.hits[hit, 1]
     return rechecks
 
 
