@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.datasets import load_digits, load_iris, load_sample_image, make_blobs
 
 from suremeans import KMeans, certify
-from suremeans.kernels.stopwatch import now
+from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 
 
 def blobs(n, d, centers):

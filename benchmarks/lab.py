@@ -8,10 +8,10 @@ import time
 import numpy as np
 
 from suremeans import lab
-from suremeans.kernels.threads import Threads
-from suremeans.points.rows import dense_rows
-from suremeans.points.shard import Shard
-from suremeans.seeding import SEEDINGS
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.backends.cpu.rows import dense_rows
+from suremeans.backends.cpu.shard import Shard
+from suremeans.util.threads import Threads
 
 
 def timed(name, function, *arguments):

@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 import psutil
 
-from suremeans.streams.memory import as_bytes
+from suremeans.backends.memory import as_bytes
 
 WIDTH, BLOCK = 768, 16_384
 

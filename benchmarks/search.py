@@ -12,8 +12,9 @@ import numpy as np
 from sklearn.datasets import load_digits
 from workloads import WORKLOADS
 
-from suremeans import KMeans, lab, lloyd
-from suremeans.search import batches, improve, plan
+from suremeans import KMeans, lab
+from suremeans.algorithms import lloyd
+from suremeans.algorithms.search import batches, improve, plan
 
 WITHOUT = {
     "annealing": mock.patch.object(improve.Improver, "_anneal"),

@@ -14,10 +14,10 @@ from contenders import cost
 from workloads import WORKLOADS
 
 from suremeans import KMeans
-from suremeans.streams import questions
-from suremeans.streams.memory import Footprint, as_text
-from suremeans.streams.sources import ArraySource
-from suremeans.streams.stream import Stream
+from suremeans.backends.memory import Footprint, as_text
+from suremeans.backends.streamed import block_tasks
+from suremeans.backends.streamed.sources import ArraySource
+from suremeans.backends.streamed.stream import Stream
 
 
 def timed(call, repeats=3):
@@ -89,8 +89,8 @@ def rounds():
         X = (rng.standard_normal((100_000, d), np.float32) @ basis).astype(np.float16)
         centers = KMeans(k, init=X[:k], max_iter=1).fit(X).cluster_centers_
         stream = Stream([ArraySource(X)], k, 2 << 30, n_threads=1)
-        ask = partial(questions.counts, centers)
-        seconds, answer = timed(partial(stream.fold, ask, questions.Counts.merged), 2)
+        ask = partial(block_tasks.counts, centers)
+        seconds, answer = timed(partial(stream.fold, ask, block_tasks.Counts.merged), 2)
         sizes = " | ".join(as_text(len(pickle.dumps(sent))) for sent in (ask, answer))
         print(f"| {d} | {k:,} | {seconds / len(X) * 1e6:.1f} µs | {sizes} |", flush=True)
 

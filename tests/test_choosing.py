@@ -4,7 +4,7 @@ import reference
 from scipy import sparse
 
 from suremeans import choose_k
-from suremeans.points.shard import Shard
+from suremeans.backends.cpu.shard import Shard
 
 
 def planted(k, sizes, seed=0):

@@ -11,8 +11,8 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from suremeans import KMeans
-from suremeans.points import METRICS
-from suremeans.seeding import SEEDINGS
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.backends.cpu import METRICS
 
 STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
 each_store = pytest.mark.parametrize("store", STORES.values(), ids=STORES)

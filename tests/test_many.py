@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
-from suremeans import fit_many, many
+from suremeans import fit_many
+from suremeans.api import fit_many as many
 
 
 def slices(n, count):

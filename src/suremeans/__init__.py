@@ -1,18 +1,21 @@
 """K-means that you can be sure of."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
+from suremeans.api.old_pickles import OldModules
+
 if TYPE_CHECKING:
+    from suremeans.algorithms.k_sweep import choose_k
+    from suremeans.api.certify import certify
+    from suremeans.api.fit_many import fit_many
+    from suremeans.api.fit_table import fit_table as fit_table
+    from suremeans.api.functions import k_means, kmeans_plusplus
+    from suremeans.api.kmeans import KMeans
+    from suremeans.api.minibatch import MiniBatchKMeans
+    from suremeans.api.model import Model, load
     from suremeans.certificates.certificate import Certificate, CertificateError
-    from suremeans.certification import certify
-    from suremeans.choosing import choose_k
-    from suremeans.estimator import KMeans
-    from suremeans.functions import k_means, kmeans_plusplus
-    from suremeans.many import fit_many
-    from suremeans.minibatch import MiniBatchKMeans
-    from suremeans.model import Model, load
-    from suremeans.segments import fit_table as fit_table
 
 __version__ = "0.1.0"
 # `fit_table` needs the cli extra. It is left out, since a star import and `help` load every name.
@@ -32,19 +35,21 @@ __all__ = [
 
 # Loaded on first use, so that the command need not import scikit-learn.
 _HOMES = {
-    "KMeans": "estimator",
-    "MiniBatchKMeans": "minibatch",
-    "fit_many": "many",
-    "k_means": "functions",
-    "kmeans_plusplus": "functions",
-    "choose_k": "choosing",
-    "fit_table": "segments",
-    "Model": "model",
-    "load": "model",
-    "certify": "certification",
+    "KMeans": "api.kmeans",
+    "MiniBatchKMeans": "api.minibatch",
+    "fit_many": "api.fit_many",
+    "k_means": "api.functions",
+    "kmeans_plusplus": "api.functions",
+    "choose_k": "algorithms.k_sweep",
+    "fit_table": "api.fit_table",
+    "Model": "api.model",
+    "load": "api.model",
+    "certify": "api.certify",
     "Certificate": "certificates.certificate",
     "CertificateError": "certificates.certificate",
 }
+
+sys.meta_path.append(OldModules())
 
 
 def __getattr__(name: str) -> Any:

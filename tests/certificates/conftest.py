@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_limits
 
-from suremeans.kernels import stopwatch
+from suremeans.backends.cpu.kernels.compiler import stopwatch
 
 
 @pytest.fixture(autouse=True)

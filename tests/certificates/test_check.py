@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from suremeans.algorithms.solve import solve
 from suremeans.certificates.check.data import Posed
 from suremeans.certificates.check.eigenvalues import least_trace
 from suremeans.certificates.check.lagrangian import find_ceiling
@@ -14,12 +15,11 @@ from suremeans.certificates.check.methods import check
 from suremeans.certificates.check.problem import Problem
 from suremeans.certificates.check.reductions import project, spread
 from suremeans.certificates.deadline import Deadline
-from suremeans.certificates.guide import guide_of, improve
+from suremeans.certificates.incumbent import improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
-from suremeans.certificates.line import line_proof
+from suremeans.certificates.one_column import line_proof
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
-from suremeans.kernels.threads import Threads
-from suremeans.solve import solve
+from suremeans.util.threads import Threads
 
 
 @pytest.fixture
@@ -52,11 +52,13 @@ def test_the_ceiling_is_just_above_the_best_subset(seed, tiny_problem, subset_co
 def search(method, problem):
     if method == "exact":
         return line_proof(problem)
-    guide = improve(problem, guide_of(problem, problem.rows[: problem.k]), Deadline.after(9))
+    incumbent = improve(
+        problem, incumbent_of(problem, problem.rows[: problem.k]), Deadline.after(9)
+    )
     if method == "lagrangian":
-        return next(lagrangian_proofs(problem, guide, Deadline.after(9)))
+        return next(lagrangian_proofs(problem, incumbent, Deadline.after(9)))
     chosen = PAIRS if method == "pairs" else SEMIDEFINITE
-    return Parts(problem, guide, None).prove(chosen, Deadline.after(0.2))
+    return Parts(problem, incumbent, None).prove(chosen, Deadline.after(0.2))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -126,12 +128,12 @@ def test_a_short_deadline_improves_the_guide_on_a_sample(monkeypatch):
         return solve(shard, *arguments)
 
     sizes = []
-    monkeypatch.setattr("suremeans.certificates.guide.solve", spy)
+    monkeypatch.setattr("suremeans.certificates.incumbent.solve", spy)
     X = np.random.default_rng(0).random((50_000, 2))
     problem = Posed(X, None, 4, Threads(1)).problem
-    guide = improve(problem, guide_of(problem, X[:4] + 9), Deadline.after(0.01))
+    incumbent = improve(problem, incumbent_of(problem, X[:4] + 9), Deadline.after(0.01))
     assert 40 <= sizes[0] < 10_000
-    assert guide.cost < len(X) * X.var(axis=0).sum()
+    assert incumbent.cost < len(X) * X.var(axis=0).sum()
 
 
 def test_a_wrong_eigensolver_cannot_raise_the_bound(monkeypatch):
@@ -147,10 +149,10 @@ def test_parts_share_far_rows_and_never_overspend_a_weight():
     X = np.random.default_rng(0).normal(size=(400, 8))
     X[0] += 1000
     problem = Posed(X, None, 3, Threads(2)).problem
-    guide = improve(problem, guide_of(problem, X[:3]), Deadline.after(9))
+    incumbent = improve(problem, incumbent_of(problem, X[:3]), Deadline.after(9))
     small = replace(SEMIDEFINITE, working_bytes=50_000)
-    proof = Parts(problem, guide, np.eye(8)).prove(small, Deadline.after(2))
+    proof = Parts(problem, incumbent, np.eye(8)).prove(small, Deadline.after(2))
     assert proof.multipliers["copies"][0] == len(proof.multipliers["member_ends"]) > 2
-    assert 0.8 * guide.cost < check(problem, "semidefinite", proof.multipliers) < guide.cost
+    assert 0.8 * incumbent.cost < check(problem, "semidefinite", proof.multipliers) < incumbent.cost
     with pytest.raises(ValueError, match="counted too often"):
         check(problem, "semidefinite", {**proof.multipliers, "copies": np.ones(400, int)})

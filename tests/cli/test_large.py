@@ -13,11 +13,11 @@ import pytest
 import reference
 
 import suremeans
-from suremeans import large
-from suremeans.cli import bounds
-from suremeans.streams import files
-from suremeans.tables import large as large_tables
-from suremeans.tables import statistics
+from suremeans.api import large
+from suremeans.cli import resources
+from suremeans.inputs import numeric_files
+from suremeans.inputs.tables import runs as large_tables
+from suremeans.inputs.tables import statistics
 
 N = 6000
 
@@ -28,7 +28,7 @@ def _everything_is_large(monkeypatch):
     monkeypatch.setattr(large, "_MOST_DRAWN", 500)
     monkeypatch.setattr(large_tables, "MOST_SAMPLED", 400)
     monkeypatch.setattr(statistics, "_RUN_VALUES", 2500)
-    monkeypatch.setattr(files, "SOURCE_ROWS", 2500)
+    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 2500)
 
 
 def customers():
@@ -201,8 +201,8 @@ def test_size_limits_within_a_memory_limit(run, align):
 
 
 def test_large_files_stream_by_default(run, monkeypatch):
-    monkeypatch.setattr(bounds, "MOST_READ_WHOLE", 1000)
-    monkeypatch.setattr(bounds.sources, "MOST_BYTES", 1000)
+    monkeypatch.setattr(resources, "MOST_READ_WHOLE", 1000)
+    monkeypatch.setattr(resources.formats, "MOST_BYTES", 1000)
     assert result(run, "fit penguins.csv -k 3 --out o.xlsx")["n_rows"] == 344
     assert "read whole" in run("fit penguins.csv -k 3 --certify", 1).err
 
@@ -236,7 +236,7 @@ def test_the_advice_on_memory_is_enough(run):
 KILLED = """
 import os, signal, sys
 from suremeans.cli.main import main
-from suremeans.streams.checkpoint import Checkpoint
+from suremeans.backends.streamed.checkpoint import Checkpoint
 
 recall, passes = Checkpoint.recall, []
 def counted(self, key, work):
@@ -253,7 +253,7 @@ main(sys.argv[1:])
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_fit_resumes(run, monkeypatch):
-    monkeypatch.setattr(files, "SOURCE_ROWS", 1 << 18)  # as in the child
+    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 1 << 18)  # as in the child
     X = np.random.default_rng(0).random((80_000, 5), np.float32)
     np.save("x.npy", X)
     np.save("y.npy", X[::-1])
@@ -273,7 +273,7 @@ def test_a_killed_fit_resumes(run, monkeypatch):
         assert "differs in its" in run(f"{line} m {option}", 1).err
     assert "differs in its k" in run(f"{line} m -k 21", 1).err
     assert "differs in its data" in run(f"{line} m".replace("x.npy", "y.npy"), 1).err
-    monkeypatch.setattr("suremeans.streams.solve.summarise", None)  # it is not done again
+    monkeypatch.setattr("suremeans.algorithms.streamed.summarise", None)  # it is not done again
     run(f"{line} resumed")
     assert Path("resumed").read_bytes() == Path("unbroken").read_bytes()
     assert not os.path.exists("c")

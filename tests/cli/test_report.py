@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from PIL import Image, ImageColor
 
-from suremeans.report.charts import color
+from suremeans.cli.report.charts import color
 
 MARKUP = "<img src=x><script>alert(1)</script>"
 BROWSER = next(

@@ -12,7 +12,7 @@ import suremeans
 
 SCRIPT = """
 import numpy as np
-from suremeans.kernels.exact import measure_moves
+from suremeans.backends.cpu.kernels.assign.exact import measure_moves
 for dtype in np.float32, np.float64:
     print(measure_moves(np.zeros((1, 2), dtype), np.full((1, 2), 3, dtype), np.empty(1)), end=" ")
 print(sum(measure_moves.stats.cache_hits.values()))
@@ -42,14 +42,14 @@ def test_damaged_swapped_and_stale_entries_are_never_used(install):
     first.write_bytes(intact[:2000] + bytes(50) + intact[2050:-1])
     assert [run(install), run(install)] == [COLD, WARM]
 
-    vector = install / "suremeans/kernels/vector.py"
-    vector.write_text(vector.read_text().replace('fmuladd", a, b, c', 'fmuladd", a, b + b, c'))
+    source = install / "suremeans/backends/cpu/kernels/assign/exact.py"
+    source.write_text(source.read_text().replace("add(gap, gap,", "add(gap, gap + gap,"))
     assert run(install) == "36.0 36.0 0"
 
 
 def test_works_with_nowhere_to_write(install):
     # A file in the way stops even the superuser.
-    blocker = install / "suremeans/kernels/__pycache__"
+    blocker = install / "suremeans/backends/cpu/kernels/compiler/__pycache__"
     blocker.touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocker / "cache"))
     assert run(install, **nowhere) == COLD

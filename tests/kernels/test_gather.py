@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from suremeans.kernels.sparse import is_canonical
-from suremeans.kernels.threads import Threads
-from suremeans.points.rows import ArrayRows, ColumnRows, SparseRows, read_only
+from suremeans.backends.cpu.kernels.assign.sparse import is_canonical
+from suremeans.backends.cpu.rows import ArrayRows, ColumnRows, SparseRows, read_only
+from suremeans.util.threads import Threads
 
 IDS = np.r_[3:20, 49, 0, 0, 1, 48:40:-1].astype(np.uint32)
 

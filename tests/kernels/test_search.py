@@ -5,14 +5,14 @@ import pytest
 import reference
 from scipy import sparse
 
-from suremeans.kernels.pruning import NEAR, RowBounds
-from suremeans.kernels.search import DONE, search
-from suremeans.kernels.target import TARGET
-from suremeans.kernels.threads import Threads
-from suremeans.points.pruners import BlockPruner, RowPruner
-from suremeans.points.rows import SparseRows, dense_rows, numbered
-from suremeans.points.screens import Lookup
-from suremeans.points.shard import Shard
+from suremeans.backends.cpu.kernels.assign.nearest import DONE, search
+from suremeans.backends.cpu.kernels.assign.pruning import NEAR, RowBounds
+from suremeans.backends.cpu.kernels.compiler.target import TARGET
+from suremeans.backends.cpu.pruners import BlockPruner, RowPruner
+from suremeans.backends.cpu.rows import SparseRows, dense_rows, numbered
+from suremeans.backends.cpu.screens import Lookup
+from suremeans.backends.cpu.shard import Shard
+from suremeans.util.threads import Threads
 
 
 def normal(rng, n, d):
@@ -82,8 +82,8 @@ def test_labels_are_nearest_and_bounds_hold(name, kind, types):
         n, ids = len(X), numbered(0, len(X))
         labels, bounds = np.full(n + 70, -7, np.int32), np.full((2, n + 70), -7, np.float32)
         block, at = screens.rows.read(ids)
-        panel, keeper = screen.panel(), RowBounds(bounds)
-        assert search(block, at, ids, exact, screen, panel, labels, keeper, np.inf) == DONE
+        panel, recorder = screen.panel(), RowBounds(bounds)
+        assert search(block, at, ids, exact, screen, panel, labels, recorder, np.inf) == DONE
 
         assert (labels[n:] == -7).all()
         assert (bounds[:, n:] == -7).all()
@@ -101,8 +101,8 @@ def test_a_screen_that_excludes_every_centre_still_gives_a_label():
     screens, exact, _ = prepare("direct", X, centers)
     misleading = screens.floating(np.full_like(centers, 100))
     ids, labels = numbered(0, 200), np.full(200, -7, np.int32)
-    (block, at), keeper = screens.rows.read(ids), RowBounds(np.empty((2, 0), np.float32))
-    search(block, at, ids, exact, misleading, misleading.panel(), labels, keeper, np.inf)
+    (block, at), recorder = screens.rows.read(ids), RowBounds(np.empty((2, 0), np.float32))
+    search(block, at, ids, exact, misleading, misleading.panel(), labels, recorder, np.inf)
     assert 0 <= labels.min() <= labels.max() < len(centers)
 
 
@@ -131,9 +131,9 @@ def test_the_quantized_screen_is_sharp_on_ordinary_data():
     X, centers = np.split(normal(rng, 600, 130).astype(np.float32), [500])
     screens, exact, screen = prepare("quantized", X, centers)
     ids, labels = numbered(0, 500), np.empty(500, np.int32)
-    keeper = RowBounds(np.empty((2, 0), np.float32))
+    recorder = RowBounds(np.empty((2, 0), np.float32))
     block, at = screens.rows.read(ids)
-    assert search(block, at, ids, exact, screen, screen.panel(), labels, keeper, 2.0) == DONE
+    assert search(block, at, ids, exact, screen, screen.panel(), labels, recorder, 2.0) == DONE
 
 
 @pytest.mark.parametrize("kind", KINDS)

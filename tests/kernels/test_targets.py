@@ -8,13 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from suremeans.kernels.target import MACHINE
+from suremeans.backends.cpu.kernels.compiler.target import MACHINE
 
 HAS_AVX2 = "+avx2" in MACHINE[2]
 AVX2 = "+sse4.2,+popcnt,+avx,+avx2,+fma,+bmi,+bmi2"
 AVX512 = AVX2 + ",+avx512f,+avx512vl,+avx512dq,+avx512bw"
 SEARCH_TESTS = str(Path(__file__).with_name("test_search.py"))
 HALF_TESTS = str(Path(__file__).with_name("test_gather.py")) + "::test_every_half"
+LANES = "import suremeans.backends.cpu.kernels.compiler.target as t; assert t.TARGET.lanes == {}"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 compiler target")
 
 
@@ -34,21 +35,22 @@ def run_search_tests(setup, cpu=None, features=None):
 
 
 def test_generic():
-    setup = "from suremeans.kernels.target import TARGET; assert TARGET.lanes == 4"
+    setup = LANES.format(4)
     run_search_tests(setup, "generic", "")
 
 
 @pytest.mark.skipif(not HAS_AVX2, reason="needs AVX2")
 def test_avx2():
-    setup = "from suremeans.kernels.target import TARGET; assert TARGET.lanes == 8"
+    setup = LANES.format(8)
     run_search_tests(setup, "haswell", AVX2)
 
 
 # The tile shapes and byte layouts of other CPUs, with their one special instruction spelled out.
 EMULATION = """
-from suremeans.kernels import target
+from suremeans.backends.cpu.kernels.compiler import target
 target.TARGET, target.REGISTER_CLASS = target.choose_target("", {features}), None
-from suremeans.kernels import quantized, vector as v
+from suremeans.backends.cpu.kernels.assign import quantized
+from suremeans.backends.cpu.kernels.compiler import vector as v
 
 def dot_product(name, kind, lanes, total, rows, weights):
     signed = lambda bytes: (bytes + 128).to(v.I32) - 128
@@ -66,16 +68,17 @@ def test_emulated(features):
 
 COMPILE_ONLY = """
 import numba, numpy as np
-from suremeans.kernels import cache, pruning, quantized, search
+from suremeans.backends.cpu.kernels.compiler import cache
+from suremeans.backends.cpu.kernels.assign import pruning, quantized, nearest
 cache.cache_folder = lambda: None
 rows, ids = np.zeros((1, 1), np.float32), np.zeros(1, np.uint32)
 one = np.float32(1)
 screen = quantized.QuantizedScreen(rows, rows.view(np.int32), rows, rows[0], 1.0, one, one, 0)
-keeper = pruning.BlockMargins(rows.view(np.int16), rows[0], 64)
-arguments = rows, ids, ids, rows, screen, screen.panel(), ids.view(np.int32), keeper, 1.0
+recorder = pruning.BlockMargins(rows.view(np.int16), rows[0], 64)
+arguments = rows, ids, ids, rows, screen, screen.panel(), ids.view(np.int32), recorder, 1.0
 signature = tuple(map(numba.typeof, arguments))
-search.search.compile(signature)
-print(search.search.inspect_asm(signature))
+nearest.search.compile(signature)
+print(nearest.search.inspect_asm(signature))
 """
 
 

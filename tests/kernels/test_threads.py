@@ -13,7 +13,7 @@ import reference
 from scipy import sparse
 
 from suremeans import KMeans
-from suremeans.kernels.threads import Threads, default_threads, spans
+from suremeans.util.threads import Threads, default_threads, spans
 
 SINGLES = [(at, at + 1) for at in range(200)]
 

@@ -3,15 +3,15 @@ import pytest
 import reference
 from scipy import sparse
 
-from suremeans.kernels.threads import Threads
-from suremeans.points.cosine import CosineShard
-from suremeans.points.rows import SparseRows, dense_rows
-from suremeans.points.shard import Shard
+from suremeans.algorithms.search.budget import Budget
+from suremeans.algorithms.search.proposals import Proposer
+from suremeans.backends.cpu import subsets
+from suremeans.backends.cpu.cosine import CosineShard
+from suremeans.backends.cpu.partition import Partition
+from suremeans.backends.cpu.rows import SparseRows, dense_rows
+from suremeans.backends.cpu.shard import Shard
 from suremeans.progress import Monitor
-from suremeans.search import summary
-from suremeans.search.budget import Budget
-from suremeans.search.partition import Partition
-from suremeans.search.proposals import Proposer
+from suremeans.util.threads import Threads
 
 
 def euclidean_cost_of(X, labels, weights):
@@ -56,7 +56,7 @@ def test_cells_keep_the_weight_the_mean_and_the_cost():
     rng = np.random.default_rng(0)
     X, weights = reference.blobs(rng, 9000, 2), rng.random(9000)
     shard = Shard(dense_rows(X), weights, Threads(2))
-    cells, hidden = summary.cells(shard, 300, X.dtype, np.random.RandomState(0))
+    cells, hidden = subsets.cells(shard, 300, X.dtype, np.random.RandomState(0))
     means = cells.rows.take(np.arange(cells.count, dtype=np.uint32))
     assert 250 < cells.count < 400
     assert cells.weights.sum() == pytest.approx(weights.sum())

@@ -7,12 +7,12 @@ import reference
 from scipy import sparse, stats
 
 from suremeans import kmeans_plusplus
-from suremeans.kernels.threads import Threads
-from suremeans.points.coverage import Candidates, Coverage, PackedRows
-from suremeans.points.rows import SparseRows, dense_rows
-from suremeans.points.shard import Shard
-from suremeans.seeding.d_squared import cover, d_squared
-from suremeans.seeding.uniform import random_rows
+from suremeans.algorithms.seeding.d_squared import cover, d_squared
+from suremeans.algorithms.seeding.uniform import random_rows
+from suremeans.backends.cpu.coverage import Candidates, Coverage, PackedRows
+from suremeans.backends.cpu.rows import SparseRows, dense_rows
+from suremeans.backends.cpu.shard import Shard
+from suremeans.util.threads import Threads
 
 POINTS = np.array([[0, 0], [1.1, 0], [0, 2.3], [3, 3.4], [4.2, 3], [-2, 1.2]])
 WEIGHTS = np.array([1, 2.1, 0.7, 1.3, 3, 0.9])

@@ -6,13 +6,13 @@ import reference
 from scipy import optimize, sparse
 
 from suremeans import KMeans
-from suremeans.inputs import as_rows
-from suremeans.kernels.threads import Threads
-from suremeans.points.shard import Shard
-from suremeans.seeding import SEEDINGS
-from suremeans.seeding.local_search import local_search
-from suremeans.seeding.pool import Pool
-from suremeans.seeding.selection import select
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.algorithms.seeding.local_search import local_search
+from suremeans.algorithms.seeding.lp_selection import select
+from suremeans.algorithms.seeding.pool import Pool
+from suremeans.backends.cpu.shard import Shard
+from suremeans.inputs.checks import as_rows
+from suremeans.util.threads import Threads
 
 each_seeding = pytest.mark.parametrize(
     "init", ["vanilla", "local-search", "k-means||", "oversample-lp"]

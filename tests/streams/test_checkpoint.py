@@ -3,11 +3,11 @@ import sqlite3
 import numpy as np
 import pytest
 
-from suremeans.solve import Settings
-from suremeans.streams.checkpoint import Checkpoint
-from suremeans.streams.solve import solve_streamed
-from suremeans.streams.sources import ArraySource
-from suremeans.streams.stream import Stream
+from suremeans.algorithms.solve import Settings
+from suremeans.algorithms.streamed import solve_streamed
+from suremeans.backends.streamed.checkpoint import Checkpoint
+from suremeans.backends.streamed.sources import ArraySource
+from suremeans.backends.streamed.stream import Stream
 
 X = np.random.default_rng(0).random((60_000, 6), np.float32)
 

@@ -9,8 +9,8 @@ import pytest
 import reference
 
 import suremeans
-from suremeans.streams import files
-from suremeans.streams.files import open_sources
+from suremeans.inputs import numeric_files
+from suremeans.inputs.numeric_files import open_sources
 
 X = np.random.default_rng(0).integers(0, 100, (1000, 3))
 
@@ -18,7 +18,7 @@ X = np.random.default_rng(0).integers(0, 100, (1000, 3))
 @pytest.fixture(autouse=True)
 def _small_sources(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(files, "SOURCE_ROWS", 300)
+    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 300)
 
 
 def values(*patterns):

@@ -11,10 +11,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from suremeans import KMeans, k_means
-from suremeans.streams.memory import as_bytes
-from suremeans.streams.sources import ArraySource
-from suremeans.streams.stream import Stream
-from suremeans.streams.summary import summarise
+from suremeans.backends.memory import as_bytes
+from suremeans.backends.streamed.sources import ArraySource
+from suremeans.backends.streamed.stream import Stream
+from suremeans.backends.streamed.summary import summarise
 
 
 @pytest.fixture

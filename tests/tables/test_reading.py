@@ -10,10 +10,10 @@ import pytest
 import xlsxwriter
 from scipy import sparse
 
-from suremeans.files import expand, kind_of_file
-from suremeans.tables import cells, encoding, sources
-from suremeans.tables.large import LargeTable
-from suremeans.tables.layout import Reading
+from suremeans.inputs.tables import cells, columns, formats
+from suremeans.inputs.tables.layout import Reading
+from suremeans.inputs.tables.runs import LargeTable
+from suremeans.util.files import expand, kind_of_file
 
 rng = np.random.default_rng(0)
 HEADER = ["balance", "city", "spend"]
@@ -38,14 +38,14 @@ def german(number):
 
 
 def read_files(names, reading):
-    return sources.joined(names, [sources.read_file(name, name, reading) for name in names])
+    return formats.joined(names, [formats.read_file(name, name, reading) for name in names])
 
 
 def read_in_runs(names, reading):
     """A few rows at a time."""
-    files = [sources.runs_of(name, name, reading, 2000 + os.path.getsize(name)) for name in names]
+    files = [formats.runs_of(name, name, reading, 2000 + os.path.getsize(name)) for name in names]
     table = LargeTable(files, reading, (), 1 << 30)
-    return sources.stack_tables([run for _, run in table.runs()])
+    return formats.stack_tables([run for _, run in table.runs()])
 
 
 @pytest.fixture(params=[read_files, read_in_runs])
@@ -60,7 +60,7 @@ def read(tmp_path, request):
 
 
 def matrix(table, **choices):
-    return encoding.learn(table, encoding.Choices(scale="none", **choices))[0].X
+    return columns.learn(table, columns.ColumnOptions(scale="none", **choices))[0].X
 
 
 VARIANTS = {

@@ -11,14 +11,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from suremeans.arrays import Floats
 from suremeans.certificates.check.data import Posed, as_table, fingerprint
 from suremeans.certificates.check.methods import CHECKS, check
 from suremeans.certificates.check.problem import Multipliers
-from suremeans.certificates.guide import assign
-from suremeans.files import AnyPath, replacing
-from suremeans.kernels.threads import Threads
-from suremeans.matrices import require_valid_weights
+from suremeans.certificates.incumbent import assign
+from suremeans.inputs.matrices import require_valid_weights
+from suremeans.util.files import AnyPath, replacing
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats
 
 _FORMAT, _VERSION = "suremeans certificate", 1
 _HEADER = {"cost": float, "lower_bound": float, "method": str, "k": int, "fingerprint": str}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from suremeans.kernels.stopwatch import now
+from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 
 
 @dataclass(frozen=True)

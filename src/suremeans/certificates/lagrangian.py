@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 from suremeans.certificates.check.lagrangian import find_ceiling, priced_bound
 from suremeans.certificates.check.problem import NOTHING, Multipliers, Problem, Proof
 from suremeans.certificates.check.reductions import CarryBack, merge, spread
 from suremeans.certificates.deadline import Deadline
-from suremeans.certificates.guide import CLOSED, Guide
-from suremeans.certificates.prices import Pricing
-from suremeans.kernels.stopwatch import now
+from suremeans.certificates.incumbent import CLOSED, Incumbent
+from suremeans.certificates.lagrangian_prices import Pricing
 
 MOST_GRID_AXES = 4
 _MOST_POINTS = 200_000
@@ -27,17 +27,22 @@ class _Stage:
     """The rows, or a grid of about `size` points that stands for them, and the search on it."""
 
     def __init__(
-        self, problem: Problem, guide: Guide, size: int, end: Deadline, earlier: Pricing | None
+        self,
+        problem: Problem,
+        incumbent: Incumbent,
+        size: int,
+        end: Deadline,
+        earlier: Pricing | None,
     ) -> None:
         self.problem: Problem
         self.carry_back: CarryBack
         n, d = problem.rows.shape
         self.grid: Multipliers = {}
-        centers = guide.centers
+        centers = incumbent.centers
         if n <= 4 * size or d > MOST_GRID_AXES:
             self.problem, self.carry_back = merge(problem)
         if d <= MOST_GRID_AXES and (n > 4 * size or len(self.problem.rows) > 1.5 * size):
-            step, light = _choose_grid(problem, guide, size)
+            step, light = _choose_grid(problem, incumbent, size)
             self.grid = {"grid": np.array([step, light])}
             self.problem, self.carry_back = spread(problem, step, light)
             centers = (centers - [column.min() for column in problem.rows.T]) / step
@@ -59,8 +64,8 @@ class _Checker:
     Slack is a share of the cost, given up to end the branch and bound sooner.
     """
 
-    def __init__(self, guide: Guide, d: int, lost: float) -> None:
-        self.guide, self.d, self.lost = guide, d, lost
+    def __init__(self, incumbent: Incumbent, d: int, lost: float) -> None:
+        self.incumbent, self.d, self.lost = incumbent, d, lost
         self.slack = 0.002 if d <= 3 else 0.01 if d == 4 else 0.06
         self.seconds = 0.0  # that a check should take
 
@@ -85,7 +90,7 @@ class _Checker:
             if bound > best.bound:
                 best = Proof(bound, "grid" if stage.grid else "lagrangian", {**found, **stage.grid})
             self.seconds = now() - start
-            gap = max(self.guide.gap(stage.carry_back(estimate)), CLOSED) + self.lost
+            gap = max(self.incumbent.gap(stage.carry_back(estimate)), CLOSED) + self.lost
             if ceiling.height - level < gap / 15 * pricing.unit or aim.left < 1.2 * self.seconds:
                 break
             self.tighten(gap, aim.left / 2)
@@ -93,14 +98,14 @@ class _Checker:
         return best
 
 
-def _choose_grid(problem: Problem, guide: Guide, size: int) -> tuple[float, float]:
+def _choose_grid(problem: Problem, incumbent: Incumbent, size: int) -> tuple[float, float]:
     """The step that gives about `size` corners, and the weight of a corner not worth keeping."""
     n, d = problem.rows.shape
     ids = np.random.default_rng(0).permutation(n)[: 5 * size]
     sample = replace(problem, rows=problem.rows[ids], weights=problem.weights[ids])
     extents = [column.max() - column.min() for column in problem.rows.T]
     finest = max(extents) / 2.0**45
-    radius = math.sqrt(guide.cost / problem.weights.sum())
+    radius = math.sqrt(incumbent.cost / problem.weights.sum())
     step = max(3 * radius * (problem.k / size) ** (1 / d), finest)
     for _ in range(3):
         count = len(spread(sample, step, _LIGHT * sample.weights.sum() / size)[0].rows)
@@ -109,7 +114,7 @@ def _choose_grid(problem: Problem, guide: Guide, size: int) -> tuple[float, floa
 
 
 def lagrangian_proofs(
-    problem: Problem, guide: Guide, deadline: Deadline, lost: float = 0.0
+    problem: Problem, incumbent: Incumbent, deadline: Deadline, lost: float = 0.0
 ) -> Iterator[Proof]:
     """`lost` is a share of the cost that is out of reach anyway, which makes precision idle."""
     (n, d), k = problem.rows.shape, problem.k
@@ -118,9 +123,9 @@ def lagrangian_proofs(
     if deadline.left < _SPREAD_SECONDS * n * (2**d + 8) + _STAGE_SECONDS * (min(n, size) + k):
         return
     started = now()
-    stage = _Stage(problem, guide, size, deadline, None)
+    stage = _Stage(problem, incumbent, size, deadline, None)
     staging = now() - started
-    checker = _Checker(guide, d, lost)
+    checker = _Checker(incumbent, d, lost)
     hot, cold, rounds, reserve = 0.05, 0.002, 16, 0.75 * deadline.left
     best, stalls = 0.0, 0
     while True:
@@ -132,8 +137,8 @@ def lagrangian_proofs(
         checking = now() - started - searching
         yield proof
 
-        gap = guide.gap(max(best, proof.bound))
-        stalls = stalls + 1 if gap > 0.99 * guide.gap(best) else 0
+        gap = incumbent.gap(max(best, proof.bound))
+        stalls = stalls + 1 if gap > 0.99 * incumbent.gap(best) else 0
         best = max(best, proof.bound)
         if gap <= CLOSED + lost / 50 or stalls == 3:
             return
@@ -141,7 +146,7 @@ def lagrangian_proofs(
         if stage.grid and growth > 1.5 and size < _MOST_POINTS:
             growth = min(min(growth, 12) if growth < 30 else 4, _MOST_POINTS / size)
             size, started = round(size * growth), now()
-            stage = _Stage(problem, guide, size, deadline, stage.pricing)
+            stage = _Stage(problem, incumbent, size, deadline, stage.pricing)
             staging, checker.seconds = now() - started, checker.seconds * growth
             hot, cold, rounds = min(gap / 4, 0.01), min(gap / 40, 0.001), 20
         else:

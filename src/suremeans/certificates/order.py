@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from suremeans.arrays import Floats, Integers
+from suremeans.util.types import Floats, Integers
 
 
 def tree_order(rows: Floats, leaf: int) -> Integers:

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from suremeans.arrays import Floats, Integers
 from suremeans.certificates.check.pairwise import Part
 from suremeans.certificates.deadline import Deadline
+from suremeans.util.types import Floats, Integers
 
 
 def find_tolls(

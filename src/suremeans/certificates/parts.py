@@ -14,15 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suremeans.arrays import Floats, Integers
+from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 from suremeans.certificates import pairs, semidefinite
 from suremeans.certificates.check import pairwise
 from suremeans.certificates.check.pairwise import Part, add_parts, take_part
 from suremeans.certificates.check.problem import NOTHING, Problem, Proof
 from suremeans.certificates.deadline import Deadline
-from suremeans.certificates.guide import Guide
+from suremeans.certificates.incumbent import Incumbent
 from suremeans.certificates.order import tree_order
-from suremeans.kernels.stopwatch import now
+from suremeans.util.types import Floats, Integers
 
 _WORKING_BYTES, _KEPT_BYTES = 900e6, 250e6
 _FEW_STEPS, _MANY_STEPS = 25, 1000
@@ -53,15 +53,15 @@ class _Solved(NamedTuple):
 
 
 class Parts:
-    def __init__(self, problem: Problem, guide: Guide, axes: Floats | None) -> None:
-        self.problem, self.guide = problem, guide
-        weights, labels, n = problem.weights, guide.labels, len(problem.weights)
+    def __init__(self, problem: Problem, incumbent: Incumbent, axes: Floats | None) -> None:
+        self.problem, self.incumbent = problem, incumbent
+        weights, labels, n = problem.weights, incumbent.labels, len(problem.weights)
         # A part that lacked a far row or a small cluster would have a centre to spare, so those
         # rows are shared among several parts.
-        importance = weights * guide.distances / guide.cost
+        importance = weights * incumbent.distances / incumbent.cost
         importance += weights / np.bincount(labels, weights)[labels] / problem.k
         self.wanted = np.maximum(importance * n / 4, 1).astype(np.int64)
-        order = np.argsort(labels + guide.distances / (2 * guide.distances.max()))
+        order = np.argsort(labels + incumbent.distances / (2 * incumbent.distances.max()))
         if axes is not None and n <= 100_000:
             sketch = problem.rows @ axes
             clusters = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
@@ -108,7 +108,7 @@ class Parts:
     ) -> _Solved:
         part = take_part(self.problem, ids, copies)
         values = method.search(
-            part, self.guide.labels[ids], self.guide.distances[ids], steps, deadline
+            part, self.incumbent.labels[ids], self.incumbent.distances[ids], steps, deadline
         )
         start = now()
         return _Solved(ids, values, method.check(part, values), now() - start)

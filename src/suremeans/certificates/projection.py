@@ -7,13 +7,13 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from suremeans.arrays import Floats
 from suremeans.certificates.check.data import MOST_AXES
 from suremeans.certificates.check.problem import Problem, Proof
 from suremeans.certificates.check.reductions import project
 from suremeans.certificates.deadline import Deadline
-from suremeans.certificates.guide import Guide, guide_of, improve
+from suremeans.certificates.incumbent import Incumbent, improve, incumbent_of
 from suremeans.certificates.lagrangian import MOST_GRID_AXES, lagrangian_proofs
+from suremeans.util.types import Floats
 
 _SKETCH = 16
 _MOST_VALUES = 30_000_000
@@ -37,20 +37,20 @@ def principal_axes(problem: Problem, deadline: Deadline) -> Floats | None:
     return leading
 
 
-def cost_along(problem: Problem, guide: Guide, axes: Floats) -> Floats:
-    """The guide's cost along the first one, two, ... axes: the most that they can prove."""
+def cost_along(problem: Problem, incumbent: Incumbent, axes: Floats) -> Floats:
+    """The incumbent's cost along the first one, two, ... axes: the most that they can prove."""
     axes = axes[:, : MOST_AXES if len(problem.weights) <= _MOST_WITHOUT_GRID else MOST_GRID_AXES]
-    offsets = problem.rows @ axes - (guide.centers @ axes)[guide.labels]
+    offsets = problem.rows @ axes - (incumbent.centers @ axes)[incumbent.labels]
     return np.cumsum(problem.weights @ offsets**2)
 
 
 def projection_proofs(
-    problem: Problem, guide: Guide, axes: Floats, deadline: Deadline
+    problem: Problem, incumbent: Incumbent, axes: Floats, deadline: Deadline
 ) -> Iterator[Proof]:
-    axes, whole = np.ascontiguousarray(axes), guide.cost
+    axes, whole = np.ascontiguousarray(axes), incumbent.cost
     projected, carry_back = project(problem, axes)
-    guide = improve(projected, guide_of(projected, guide.centers @ axes), deadline)
-    if guide.cost > 0:
-        lost = max(1 - guide.cost / whole, 0)
-        for proof in lagrangian_proofs(projected, guide, deadline, lost):
+    incumbent = improve(projected, incumbent_of(projected, incumbent.centers @ axes), deadline)
+    if incumbent.cost > 0:
+        lost = max(1 - incumbent.cost / whole, 0)
+        for proof in lagrangian_proofs(projected, incumbent, deadline, lost):
             yield Proof(carry_back(proof.bound), "projection", {**proof.multipliers, "axes": axes})

@@ -8,20 +8,20 @@ import numpy as np
 from scipy import sparse
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
 
-from suremeans.arrays import Floats
-from suremeans.certificates import line, semidefinite
+from suremeans.backends.cpu.kernels.compiler.stopwatch import now
+from suremeans.backends.cpu.shard import require_representable
+from suremeans.certificates import one_column, semidefinite
 from suremeans.certificates.certificate import HEADROOM, Certificate
 from suremeans.certificates.check.data import Posed, as_table, fingerprint
 from suremeans.certificates.check.eigenvalues import spectral_bound
 from suremeans.certificates.check.problem import NOTHING, Problem, Proof
 from suremeans.certificates.deadline import Deadline
-from suremeans.certificates.guide import CLOSED, Guide, assign, guide_of, improve
+from suremeans.certificates.incumbent import CLOSED, Incumbent, assign, improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
 from suremeans.certificates.projection import cost_along, principal_axes, projection_proofs
-from suremeans.kernels.stopwatch import now
-from suremeans.kernels.threads import Threads
-from suremeans.points.shard import require_representable
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats
 
 DEFAULT_SECONDS = 10.0
 _LOW_DIMENSION = 4
@@ -41,7 +41,7 @@ def prove(X: Any, centers: Floats, weights: Floats | None, deadline: Deadline) -
     if cost > 0 and len(centers) < len(posed.problem.weights) and 1.5 * one_pass < deadline.left:
         # Parts run on our own threads, and the other products are too small to share.
         with threadpool_limits(1, "blas"):
-            search.run(guide_of(posed.problem, posed.shrink(centers)))
+            search.run(incumbent_of(posed.problem, posed.shrink(centers)))
     bound, method, multipliers = search.best
     bound = posed.restore(bound) * (1 - HEADROOM)
     return Certificate(cost, bound, method, len(centers), multipliers, centers, weights, digest)
@@ -55,26 +55,26 @@ class _Search:
     def offer(self, *proofs: Proof) -> None:
         self.best = max((self.best, *proofs), key=lambda proof: proof.bound)
 
-    def is_over(self, guide: Guide) -> bool:
-        return self.deadline.passed or guide.gap(self.best.bound) <= CLOSED
+    def is_over(self, incumbent: Incumbent) -> bool:
+        return self.deadline.passed or incumbent.gap(self.best.bound) <= CLOSED
 
-    def run(self, guide: Guide) -> None:
+    def run(self, incumbent: Incumbent) -> None:
         problem, deadline = self.problem, self.deadline
         n, d = problem.rows.shape
-        exact_seconds = n * line.SECONDS_PER_ROW + problem.k * line.SECONDS_PER_CLUSTER
+        exact_seconds = n * one_column.SECONDS_PER_ROW + problem.k * one_column.SECONDS_PER_CLUSTER
         if d == 1 and exact_seconds < deadline.left:
-            self.offer(line.line_proof(problem))
+            self.offer(one_column.line_proof(problem))
             return
         self._spectral()
-        if problem.k == 1 or self.is_over(guide):
+        if problem.k == 1 or self.is_over(incumbent):
             return
-        guide = improve(problem, guide, deadline)
-        if self.is_over(guide):
+        incumbent = improve(problem, incumbent, deadline)
+        if self.is_over(incumbent):
             return
         if d <= _LOW_DIMENSION:
-            self.offer(*lagrangian_proofs(problem, guide, deadline))
+            self.offer(*lagrangian_proofs(problem, incumbent, deadline))
         else:
-            self._high_dimension(guide)
+            self._high_dimension(incumbent)
 
     def _spectral(self) -> None:
         """Exact for one cluster, and otherwise a floor for when nothing else is done in time."""
@@ -88,35 +88,37 @@ class _Search:
                 multipliers["origin"] = np.einsum("i,ij", weights, rows) / weights.sum()
             self.offer(Proof(spectral_bound(self.problem, multipliers), "spectral", multipliers))
 
-    def _high_dimension(self, guide: Guide) -> None:
+    def _high_dimension(self, incumbent: Incumbent) -> None:
         problem, deadline = self.problem, self.deadline
         n, k = len(problem.weights), problem.k
         if deadline.left < 3e-7 * n:
             return
         axes = principal_axes(problem, deadline)
-        shares = np.zeros(1) if axes is None else cost_along(problem, guide, axes) / guide.cost
+        shares = (
+            np.zeros(1) if axes is None else cost_along(problem, incumbent, axes) / incumbent.cost
+        )
         # The semidefinite bound reaches about 90% where few axes hold most of the cost.
         is_flat = shares[-1] > 0.93
         finish = deadline.share(1 if not is_flat else 0.25 if deadline.left > 3 else 0.6)
-        parts = Parts(problem, guide, axes)
+        parts = Parts(problem, incumbent, axes)
         has_pairs = k > 20
         if has_pairs:
             alone = k > semidefinite.MOST_CLUSTERS or n > 50_000
             self.offer(parts.prove(PAIRS, finish if alone else finish.share(0.2)))
-        if k <= semidefinite.MOST_CLUSTERS and not self.is_over(guide):
+        if k <= semidefinite.MOST_CLUSTERS and not self.is_over(incumbent):
             self.offer(parts.prove(SEMIDEFINITE, finish))
-        if not has_pairs and self.best.method != "semidefinite" and not self.is_over(guide):
+        if not has_pairs and self.best.method != "semidefinite" and not self.is_over(incumbent):
             self.offer(parts.prove(PAIRS, finish))
         if axes is not None:
-            self._project(guide, axes, shares)
+            self._project(incumbent, axes, shares)
 
-    def _project(self, guide: Guide, axes: Floats, shares: Floats) -> None:
+    def _project(self, incumbent: Incumbent, axes: Floats, shares: Floats) -> None:
         """Try more axes while they promise more. Each one makes the check several times slower."""
         for count, share in enumerate(shares, 1):
-            promise = share - 1 + guide.gap(self.best.bound)
+            promise = share - 1 + incumbent.gap(self.best.bound)
             to_come = shares[-1] - share
             is_passed_over = count < _LOW_DIMENSION and to_come > 0.002 * count
-            if promise < 0.005 or is_passed_over or self.is_over(guide):
+            if promise < 0.005 or is_passed_over or self.is_over(incumbent):
                 continue
             time = self.deadline.share(0.4) if to_come > 0.01 else self.deadline
-            self.offer(*projection_proofs(self.problem, guide, axes[:, :count], time))
+            self.offer(*projection_proofs(self.problem, incumbent, axes[:, :count], time))

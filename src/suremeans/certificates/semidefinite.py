@@ -12,10 +12,10 @@ import math
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from suremeans.arrays import Floats, Integers
+from suremeans.backends.cpu.kernels.proofs.splitting import relax
 from suremeans.certificates.check.pairwise import Part
 from suremeans.certificates.deadline import Deadline
-from suremeans.kernels.splitting import relax
+from suremeans.util.types import Floats, Integers
 
 MOST_CLUSTERS = 200
 _MOST_RANK = 400
@@ -53,7 +53,7 @@ class _Splitting:
         unit, roots = 2.0**self.exponent, np.sqrt(weights)
         self.scales = np.outer(roots, roots)
         self.fixed = (roots / math.sqrt(part.k)).astype(np.float32)[:, None]
-        # Start from the guide's clusters, with the distances between them as short as those within.
+        # Start from the incumbent's clusters, with distances between them as short as those within.
         sizes = np.bincount(labels, weights)[labels]
         offsets = (distances / unit + 0.5 / sizes) / 2
         tight = offsets + offsets[:, None]

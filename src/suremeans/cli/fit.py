@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from suremeans.cli.options import add_command, add_files, add_search, progress, whole_number
 
 if TYPE_CHECKING:
-    from suremeans.large import Resources
-    from suremeans.segments import Job, Segmentation
+    from suremeans.api.fit_table import Job, Segmentation
+    from suremeans.api.large import Resources
 
 _BOUNDING = ("memory", "checkpoint", "scheduler")
 EXAMPLES = """\
   suremeans fit penguins.csv -k 3
-  suremeans fit customers.csv -k 2..10 --id customer_id --out segments.csv \\
+  suremeans fit customers.csv -k 2..10 --id customer_id --out fit_table.csv \\
       --model seg.model --report report.html
   suremeans fit 'sales/*.xlsx' --ignore notes,year --json
   suremeans fit march.csv --align-to seg.model --model march.model
@@ -88,48 +88,48 @@ def _ks(text: str) -> int | range:
 
 
 def run(options: argparse.Namespace) -> int:
-    from suremeans import large
-    from suremeans.cli import bounds, rows
-    from suremeans.report import page, profile, terminal
+    from suremeans.api import large
+    from suremeans.cli import io, resources
+    from suremeans.cli.report import page, profile, terminal
 
     job = _job(options)
     outputs = [options.model, options.report, options.checkpoint]
-    names = rows.input_names(options, options.align_to, outputs)
+    names = io.input_names(options, options.align_to, outputs)
     on_dask, allowance = options.scheduler is not None, None
     if _is_bounded(options, job, names):
-        allowance = bounds.Allowance(options.memory, on_dask=on_dask)
+        allowance = resources.Allowance(options.memory, on_dask=on_dask)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(bounds.cluster(options.scheduler))
+        stack.enter_context(resources.cluster(options.scheduler))
         checkpoint = stack.enter_context(
-            bounds.checkpoint(options.checkpoint, _essentials(options))
+            resources.checkpoint(options.checkpoint, _essentials(options))
         )
-        data = stack.enter_context(rows.read(options, names, options.missing, allowance))
-        resources = large.Resources(allowance.room, checkpoint, on_dask) if allowance else None
-        result, labelled = _fit(data, _with_names(job, options, data), resources)
-        facts = profile.profile(result)
+        data = stack.enter_context(io.read(options, names, options.missing, allowance))
+        room = large.Resources(allowance.room, checkpoint, on_dask) if allowance else None
+        result, labelled = _fit(data, _with_names(job, options, data), room)
+        report = profile.profile(result)
         files: dict[str, Callable[[BinaryIO], object]] = {}
         if options.model:
             files[options.model] = result.model.write
         if options.report:
-            html = page.page(facts, _title(options.files)).encode()
+            html = page.page(report, _title(options.files)).encode()
             files[options.report] = lambda stream: stream.write(html)
-        rows.write(options.out, data, result.model, labelled, files)
-    summary = terminal.summary(facts)
-    rows.show(
-        options, summary, lambda: profile.as_json(facts), result.warnings, [options.out, *files]
+        io.write(options.out, data, result.model, labelled, files)
+    summary = terminal.summary(report)
+    io.show(
+        options, summary, lambda: profile.as_json(report), result.warnings, [options.out, *files]
     )
     return 0
 
 
 def _fit(data: Any, job: Job, resources: Resources | None) -> tuple[Segmentation, Any]:
     """The result, and whatever has the labels and distances of all rows."""
-    from suremeans import large, segments
+    from suremeans.api import fit_table, large
 
     with progress() as listener:
         job = replace(job, listener=listener)
         if resources:
             return large.fit(data, job, resources)
-        result = segments.fit_whole(data, job)
+        result = fit_table.fit_whole(data, job)
         return result, result
 
 
@@ -140,13 +140,13 @@ def _with_names(job: Job, options: argparse.Namespace, data: Any) -> Job:
 
 
 def _job(options: argparse.Namespace) -> Job:
-    from suremeans.model import load
-    from suremeans.segments import Job
-    from suremeans.tables.encoding import Choices
+    from suremeans.api.fit_table import Job
+    from suremeans.api.model import load
+    from suremeans.inputs.tables.columns import ColumnOptions
 
     return Job(
         options.k,
-        Choices(missing=options.missing, weight=options.weight, scale=options.scale),
+        ColumnOptions(missing=options.missing, weight=options.weight, scale=options.scale),
         options.metric,
         options.size_min,
         options.size_max,
@@ -159,7 +159,7 @@ def _job(options: argparse.Namespace) -> Job:
 
 
 def _is_bounded(options: argparse.Namespace, job: Job, names: list[str]) -> bool:
-    from suremeans.cli.bounds import is_large
+    from suremeans.cli.resources import is_large
 
     given = [option for option in _BOUNDING if getattr(options, option) is not None]
     for option in given:
@@ -171,7 +171,7 @@ def _is_bounded(options: argparse.Namespace, job: Job, names: list[str]) -> bool
 
 def _essentials(options: argparse.Namespace) -> dict[str, Any]:
     """What a resumed fit must repeat, besides k and the encoded rows."""
-    from suremeans.streams.memory import as_bytes
+    from suremeans.backends.memory import as_bytes
 
     names = "metric", "seed", "effort", "time_limit"
     return {

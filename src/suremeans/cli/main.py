@@ -15,8 +15,8 @@ from typing import NoReturn
 
 from suremeans import __version__
 from suremeans.cli import audit, fit, lab, predict, quantize
-from suremeans.extras import needing_extras
-from suremeans.wording import printable
+from suremeans.util.extras import needing_extras
+from suremeans.util.text import printable
 
 EXAMPLES = """\
 examples:

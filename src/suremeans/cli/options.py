@@ -99,6 +99,6 @@ def add_files(parser: argparse.ArgumentParser) -> None:
 
 def progress() -> contextlib.AbstractContextManager[Any]:
     """A listener that draws a bar, or None unless a person is watching."""
-    from suremeans.verbose import progress_bar
+    from suremeans.api.display import progress_bar
 
     return progress_bar() if sys.stderr.isatty() else contextlib.nullcontext()

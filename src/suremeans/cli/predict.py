@@ -23,22 +23,22 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from suremeans import large
-    from suremeans.cli import bounds, rows
-    from suremeans.model import load
-    from suremeans.report.profile import cost_text
-    from suremeans.report.terminal import aligned
-    from suremeans.segments import tally
-    from suremeans.wording import counted, printable, quoted
+    from suremeans.api import large
+    from suremeans.api.fit_table import tally
+    from suremeans.api.model import load
+    from suremeans.cli import io, resources
+    from suremeans.cli.report.profile import cost_text
+    from suremeans.cli.report.terminal import aligned
+    from suremeans.util.text import counted, printable, quoted
 
     model = load(options.model)
     model = replace(model, missing=(*model.missing, *options.missing))
-    names = rows.input_names(options, options.model)
-    is_bounded = options.memory is not None or bounds.is_large(names)
-    allowance = bounds.Allowance(options.memory) if is_bounded else None
-    with rows.read(options, names, model.missing, allowance) as data:
+    names = io.input_names(options, options.model)
+    is_bounded = options.memory is not None or resources.is_large(names)
+    allowance = resources.Allowance(options.memory) if is_bounded else None
+    with io.read(options, names, model.missing, allowance) as data:
         result = large.assign(data, model, allowance.room) if allowance else model.assign(data)
-        rows.write(options.out, data, model, result, {})
+        io.write(options.out, data, model, result, {})
 
     n, numbers, notes = len(result.labels), model.numbers.tolist(), getattr(data, "notes", ())
     sizes = tally(result.labels, model.numbers).tolist()
@@ -68,7 +68,7 @@ def run(options: argparse.Namespace) -> int:
         "notes": notes,
         "warnings": result.warnings,
     }
-    rows.show(
+    io.show(
         options, "\n".join(map(printable, lines)), lambda: record, result.warnings, [options.out]
     )
     return 0

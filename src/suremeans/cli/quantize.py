@@ -32,14 +32,14 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from suremeans import images
-    from suremeans.files import check_outputs, replacing
-    from suremeans.solve import Settings
-    from suremeans.wording import counted, printable
+    from suremeans.algorithms.solve import Settings
+    from suremeans.api import quantize
+    from suremeans.util.files import check_outputs, replacing
+    from suremeans.util.text import counted, printable
 
     check_outputs([options.out], [options.image])
-    pixels, profile = images.read_image(options.image)
-    kind = images.check_format(options.out, pixels)
+    pixels, profile = quantize.read_image(options.image)
+    kind = quantize.check_format(options.out, pixels)
     settings = Settings(
         options.k,
         "k-means++",
@@ -48,9 +48,9 @@ def run(options: argparse.Namespace) -> int:
         time_limit=options.time_limit,
     )
     with progress() as listener:
-        result = images.quantize(pixels, settings, options.seed, listener)
+        result = quantize.quantize(pixels, settings, options.seed, listener)
     with replacing(options.out) as stream:
-        images.write_image(stream, kind, result, profile)
+        quantize.write_image(stream, kind, result, profile)
     error = f"RMS error {result.error:.2f} of 255" if result.error else "exact"
     print(f"{counted(result.colors, 'colour')} to {len(result.palette)}, {error}")
     print(f"Wrote {printable(options.out)}")

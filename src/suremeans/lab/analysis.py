@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suremeans.arrays import Floats
-from suremeans.lab import limits
+from suremeans.lab import checks
 from suremeans.lab.laws import as_written, log_total, log_wasted, make_walk, seeding_law
+from suremeans.util.types import Floats
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class Analysis:
 def analyse(k: int, delta_squared: float, ratio: float, confidence: float = 0.95) -> Analysis:
     """How likely vanilla k-means++ is to come within `ratio` of the optimum on `simplex`."""
     walk = make_walk(k, delta_squared, None, 1)
-    k, delta_squared, ratio = walk.k, walk.delta_squared, limits.real("ratio", ratio, 0)
-    confidence = limits.between("confidence", confidence, 0, 1)
+    k, delta_squared, ratio = walk.k, walk.delta_squared, checks.real("ratio", ratio, 0)
+    confidence = checks.between("confidence", confidence, 0, 1)
     law = seeding_law(k, delta_squared)
     s_star = max(0, math.ceil(k * (1 - as_written(ratio) / (2 * as_written(delta_squared)))))
     odds, cut_off = _odds(k, delta_squared, s_star), math.isqrt(math.ceil(delta_squared) - 1) + 1
@@ -105,14 +105,14 @@ def analyse(k: int, delta_squared: float, ratio: float, confidence: float = 0.95
 
 def advance_chances(k: int, delta_squared: float) -> Floats:
     """Equation (3): p_s, the chain's chance of leaving state s, for s = 0..k−1."""
-    k, delta_squared, _ = limits.simplex_shape(k, delta_squared, None)
+    k, delta_squared, _ = checks.simplex_shape(k, delta_squared, None)
     return 1 / (1 + _odds(k, delta_squared, k))
 
 
 def restarts_needed(chance: float, confidence: float = 0.95) -> float:
     """The independent runs, each succeeding with this chance, that give one success."""
-    chance = limits.real("chance", chance, 0, 1)
-    confidence = limits.between("confidence", confidence, 0, 1)
+    chance = checks.real("chance", chance, 0, 1)
+    confidence = checks.between("confidence", confidence, 0, 1)
     if chance in (0, 1):
         return 1 if chance else math.inf
     runs = math.log1p(-confidence) / math.log1p(-chance)

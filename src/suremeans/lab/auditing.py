@@ -11,7 +11,7 @@ from typing import Any
 
 from scipy import special
 
-from suremeans.lab import catalogue, figures, limits, text
+from suremeans.lab import catalogue, checks, figures, text
 from suremeans.lab.analysis import restarts_needed
 from suremeans.lab.instance import Instance
 from suremeans.lab.subjects import Subject, as_subject, describe
@@ -114,9 +114,9 @@ def audit(
     progress : callable
         Called with each instance's name before its runs.
     """
-    runs, seed = limits.whole("runs", runs, 1, 10**7), limits.whole("seed", seed, 0, 2**30)
-    max_ratio = limits.real("max_ratio", max_ratio, 1)
-    confidence = limits.between("confidence", confidence, 0, 1)
+    runs, seed = checks.whole("runs", runs, 1, 10**7), checks.whole("seed", seed, 0, 2**30)
+    max_ratio = checks.real("max_ratio", max_ratio, 1)
+    confidence = checks.between("confidence", confidence, 0, 1)
     subject = as_subject(subject, options)
     if isinstance(instances, Instance | str):
         instances = [instances]

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 from scipy import spatial, special
 
-from suremeans.arrays import Floats, Integers
-from suremeans.lab import limits, text
+from suremeans.lab import checks, text
 from suremeans.lab.enumeration import Sites, Trials, chosen_counts, count_trials
 from suremeans.lab.laws import seeding_law
 from suremeans.lab.simplices import simplex
 from suremeans.lab.subjects import Subject, as_subject, describe
+from suremeans.util.types import Floats, Integers
 
 _POINTS = np.array([[0, 0], [3, 1], [1, 5], [7, 2], [6, 8], [12, 5]], np.float64)
 _LEAST_EXPECTED = 10  # runs in a bin, for the chi-squared approximation
@@ -73,8 +73,8 @@ def check_seeding(
     `trials` is "vanilla", "greedy" or the number of draws for each centre. A correct function
     fails with chance about `significance`. The other parameters are those of `audit`.
     """
-    runs, seed = limits.whole("runs", runs, 200, 10**7), limits.whole("seed", seed, 0, 2**30)
-    significance = limits.between("significance", significance, 0, 1)
+    runs, seed = checks.whole("runs", runs, 200, 10**7), checks.whole("seed", seed, 0, 2**30)
+    significance = checks.between("significance", significance, 0, 1)
     subject, seeds = as_subject(subject, options), range(seed, seed + runs)
     clusters = simplex(12, 3, m=4, form="dense")
     wasted = seeding_law(12, 3, m=4, trials=trials)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from suremeans.lab import limits
+from suremeans.lab import checks
 
 Counts: TypeAlias = tuple[int, ...]  # of the chosen sites of each kind
 Trials: TypeAlias = int | Literal["vanilla", "greedy"]
@@ -19,7 +19,7 @@ def count_trials(trials: Trials, k: int) -> int:
     """The draws for each centre. Greedy seeding, as in scikit-learn, makes 2 + ⌊ln k⌋."""
     if trials in ("vanilla", "greedy"):
         return 1 if trials == "vanilla" else 2 + int(math.log(k))
-    return limits.whole("trials", trials, 1, 100, " It may also be 'vanilla' or 'greedy'.")
+    return checks.whole("trials", trials, 1, 100, " It may also be 'vanilla' or 'greedy'.")
 
 
 @dataclass(frozen=True)

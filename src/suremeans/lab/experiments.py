@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suremeans.arrays import Floats
-from suremeans.lab import limits
+from suremeans.algorithms.lloyd import lloyd
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.lab import checks
 from suremeans.lab.instance import MOST_PASSES, Instance
 from suremeans.lab.plane import slow_lloyd
 from suremeans.lab.simplices import simplex
-from suremeans.lloyd import lloyd
-from suremeans.seeding import SEEDINGS
+from suremeans.util.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ def measure_seeding(
     if init not in SEEDINGS:
         raise ValueError(f"init must be one of {', '.join(SEEDINGS)}, not {init!r}.")
     shard, rng = instance.shard(), np.random.RandomState(seed)
-    costs = np.empty((2, limits.whole("runs", runs, 1, 10**7)))
+    costs = np.empty((2, checks.whole("runs", runs, 1, 10**7)))
     for run in range(runs):
         shard.forget()
         start = shard.rows.take(SEEDINGS[init](shard, instance.k, rng))
@@ -70,7 +70,7 @@ def count_passes(instance: Instance, most: int = 100_000) -> int:
     """Lloyd's assignments from `instance.start` that change a label, the first included."""
     if instance.start is None:
         raise ValueError(f"{instance.name} has no starting centres.")
-    descent = lloyd(instance.shard(), instance.start, limits.whole("most", most, 1) + 1, 0)
+    descent = lloyd(instance.shard(), instance.start, checks.whole("most", most, 1) + 1, 0)
     if descent.stop_reason != "converged":
         raise ValueError(f"Lloyd did not stop within {most:,} passes on {instance.name}.")
     return max(1, descent.n_iter - 1)
@@ -83,5 +83,5 @@ def smoothing(
     seed: int = 0,
 ) -> dict[float, list[int]]:
     """Lloyd's passes on `slow_lloyd(g)` in each run, for each amount of noise."""
-    seeds = range(seed, seed + limits.whole("runs", runs, 1))
+    seeds = range(seed, seed + checks.whole("runs", runs, 1))
     return {noise: [count_passes(slow_lloyd(g, noise, s)) for s in seeds] for noise in noises}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from suremeans.arrays import Floats
 from suremeans.lab.text import printable
+from suremeans.util.types import Floats
 
 if TYPE_CHECKING:
     from suremeans.lab.auditing import Audit

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suremeans.lab import limits
+from suremeans.lab import checks
 from suremeans.lab.enumeration import Sites, Trials, chosen_counts, count_trials
 from suremeans.lab.instance import Instance
 
@@ -39,7 +39,7 @@ def hub(k: int) -> Instance:
 
     A reconstruction of the instance of Bhattacharya, Eube, Röglin and Schmidt.
     """
-    k = limits.whole("k", k, 2, _MOST_K)
+    k = checks.whole("k", k, 2, _MOST_K)
     X = np.eye(k + 1, k)
     X[k] = 1 / k
     weights = np.append(np.full(k - 1, float(k)), [k - 1, 1])
@@ -49,7 +49,7 @@ def hub(k: int) -> Instance:
 
 def hub_law(k: int, trials: Trials = "greedy") -> SiteLaw:
     """The exact law of k-means++ on `hub(k)`, with this many draws for each centre."""
-    k = limits.whole("k", k, 2, _MOST_K)
+    k = checks.whole("k", k, 2, _MOST_K)
     spoke = (k - 1) / k
     gaps = [[2, 2, spoke], [2, 0, spoke], [spoke, spoke, 0]]
     sites = Sites([k - 1, 1, 1], [k, k - 1, 1], gaps)
@@ -64,7 +64,7 @@ def trap(k: int, w: int) -> Instance:
     """
     k, w = _trap_shape(k, w)
     v, name = k - 2, f"trap(k={k}, w={w})"
-    limits.require_room(name, (k + 19) * w + 1, k)
+    checks.require_room(name, (k + 19) * w + 1, k)
     X = np.eye(k + 1, k)
     X[v:] = np.append(np.full(v, 1 / v), [0, 0])
     X[v + 1 :, v] = 10
@@ -101,7 +101,7 @@ def _trap_optimum(k: int, w: int) -> float:
 
 
 def _trap_shape(k: int, w: int) -> tuple[int, int]:
-    return limits.whole("k", k, 16, _MOST_K), limits.whole("w", w, 1, 10**6)
+    return checks.whole("k", k, 16, _MOST_K), checks.whole("w", w, 1, 10**6)
 
 
 def _law(sites: Sites, kinds: list[str], optimum: float, trials: int) -> SiteLaw:

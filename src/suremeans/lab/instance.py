@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from suremeans.arrays import Floats, Integers
-from suremeans.files import AnyPath, replacing
-from suremeans.lab import limits
-from suremeans.lloyd import lloyd
-from suremeans.matrices import as_shard, dense, membership
-from suremeans.points.shard import Shard
+from suremeans.algorithms.lloyd import lloyd
+from suremeans.backends.cpu.shard import Shard
+from suremeans.inputs.matrices import as_shard, dense, membership
+from suremeans.lab import checks
+from suremeans.util.files import AnyPath, replacing
+from suremeans.util.types import Floats, Integers
 
 MOST_PASSES = 300  # rounding can keep Lloyd from ever stopping on the planar instance
 
@@ -54,7 +54,7 @@ class Instance:
     @functools.cached_property
     def centers(self) -> Floats:
         """The planted centres."""
-        limits.require_room(f"The centres of {self.name}", self.k, self.X.shape[1])
+        checks.require_room(f"The centres of {self.name}", self.k, self.X.shape[1])
         shares = self.weights / np.bincount(self.labels, self.weights)[self.labels]
         return np.ascontiguousarray(dense(membership(self.labels, self.k, shares) @ self.X))
 
@@ -87,7 +87,7 @@ class Instance:
         """The same instance, with X as an array."""
         if not sparse.issparse(self.X):
             return self
-        limits.require_room(f"The dense form of {self.name}", *self.X.shape)
+        checks.require_room(f"The dense form of {self.name}", *self.X.shape)
         return replace(self, X=self.X.toarray())
 
     def repeated(self) -> Instance:
@@ -97,22 +97,22 @@ class Instance:
         if (self.weights % 1).any():
             raise ValueError(f"{self.name} has fractional weights, so rows cannot stand for them.")
         n = int(self.weights.sum())
-        limits.require_room(f"Repeating the rows of {self.name}", n, self.X.shape[1])
+        checks.require_room(f"Repeating the rows of {self.name}", n, self.X.shape[1])
         rows = np.repeat(np.arange(len(self.weights)), self.weights.astype(int))
         return replace(self, X=self.X[rows], weights=np.ones(n), labels=self.labels[rows])
 
     def perturbed(self, noise: float = 1e-6, seed: int = 0) -> Instance:
         """Rotated at random and given Gaussian noise, which breaks every tie."""
-        noise, rng, d = limits.real("noise", noise, 0), np.random.default_rng(seed), self.X.shape[1]
-        limits.require_room(f"Rotating {self.name}", max(self.X.shape), 3 * d)
+        noise, rng, d = checks.real("noise", noise, 0), np.random.default_rng(seed), self.X.shape[1]
+        checks.require_room(f"Rotating {self.name}", max(self.X.shape), 3 * d)
         q, r = np.linalg.qr(rng.standard_normal((d, d)))
         X = self.X @ (q * np.sign(r.diagonal())) + rng.normal(0, noise, self.X.shape)
         return self._moved(f"{self.name}, rotated, noise {noise:g}", X)
 
     def projected(self, dimension: int, seed: int = 0) -> Instance:
         """Projected by a Gaussian matrix, which keeps squared distances on average."""
-        dimension, rng = limits.whole("dimension", dimension, 1), np.random.default_rng(seed)
-        limits.require_room(f"Projecting {self.name}", max(self.X.shape), dimension)
+        dimension, rng = checks.whole("dimension", dimension, 1), np.random.default_rng(seed)
+        checks.require_room(f"Projecting {self.name}", max(self.X.shape), dimension)
         matrix = rng.normal(0, 1 / math.sqrt(dimension), (self.X.shape[1], dimension))
         return self._moved(f"{self.name} in {dimension} dimensions", self.X @ matrix)
 

@@ -12,11 +12,11 @@ from fractions import Fraction
 
 import numpy as np
 
-from suremeans.arrays import Floats
-from suremeans.kernels.coverings import Walk, run_walks, spread_law
-from suremeans.lab import limits
+from suremeans.algorithms.seeding.local_search import default_steps
+from suremeans.backends.cpu.kernels.proofs.simplex_walk import Walk, run_walks, spread_law
+from suremeans.lab import checks
 from suremeans.lab.enumeration import Trials, count_trials
-from suremeans.seeding.local_search import default_steps
+from suremeans.util.types import Floats
 
 MOST_K = 100_000  # the recursion takes k² steps
 _BLOCK = 1 << 18  # random numbers drawn at once
@@ -49,7 +49,7 @@ class Law:
 
     def log_chance(self, ratio: float) -> float:
         """The natural logarithm of the chance of a ratio no higher than this."""
-        slack = as_written(limits.real("ratio", ratio, 0)) - self.least
+        slack = as_written(checks.real("ratio", ratio, 0)) - self.least
         if slack < 0:
             return -math.inf
         if slack >= self.step * (len(self.log_chances) - 1):
@@ -74,7 +74,7 @@ def lloyd_law(k: int, delta_squared: float, m: int | None = None, trials: Trials
     cluster if the first centre's own has another centre. Noise breaks the ties and repairs more.
     """
     walk = make_walk(k, delta_squared, m, trials)
-    limits.real("For the law after Lloyd, delta_squared", delta_squared, 4)
+    checks.real("For the law after Lloyd, delta_squared", delta_squared, 4)
     every, alone = log_wasted(walk, walk.k - 1), log_wasted(walk, walk.k - 1, first_alone=True)
     u = 1 + np.flatnonzero(alone[1:] < every[1:])
     alone[u - 1] = np.logaddexp(alone[u - 1], every[u] + np.log(-np.expm1(alone[u] - every[u])))
@@ -86,7 +86,7 @@ def local_search_law(
 ) -> Law:
     """The law of vanilla k-means++ and then local search, by default as `init="local-search"`."""
     law = seeding_law(k, delta_squared, m)
-    steps = default_steps(k) if steps is None else limits.whole("steps", steps, 0, 10**6)
+    steps = default_steps(k) if steps is None else checks.whole("steps", steps, 0, 10**6)
     odds, logs = _odds_against_repair(make_walk(k, delta_squared, m, 1)), law.log_chances
     log_repair = -np.log1p(odds)
     log_stay = np.append(0, np.log(odds) + log_repair)
@@ -112,7 +112,7 @@ def simulate(
 ) -> Floats:
     """The ratios of runs of k-means++ on `simplex`, simulated on counts in k steps each."""
     walk, rng = make_walk(k, delta_squared, m, trials), np.random.default_rng(seed)
-    covered = np.ones(limits.whole("runs", runs, 1, 10**8), np.int64)
+    covered = np.ones(checks.whole("runs", runs, 1, 10**8), np.int64)
     width = max(1, _BLOCK // runs)
     for t in range(1, walk.k, width):
         run_walks(walk, t, rng.random((runs, min(width, walk.k - t))), covered)
@@ -126,8 +126,8 @@ def hardest_delta_squared(k: int, ratio: float, m: int | None = None, trials: Tr
     so the least Δ² that allows each number is all that needs trying.
     """
     unit = make_walk(k, 2, m, trials)
-    limits.whole("k", k, 2, MOST_K)
-    room = (as_written(limits.real("ratio", ratio, 2, 1e12)) - 2) / (2 * _excess(unit))
+    checks.whole("k", k, 2, MOST_K)
+    room = (as_written(checks.real("ratio", ratio, 2, 1e12)) - 2) / (2 * _excess(unit))
 
     def log_chance(delta_squared: int) -> float:
         allowed = min(room // (delta_squared - 1), k - 1)
@@ -137,13 +137,13 @@ def hardest_delta_squared(k: int, ratio: float, m: int | None = None, trials: Tr
 
 
 def make_walk(k: int, delta_squared: float, m: int | None, trials: Trials) -> Walk:
-    k, delta_squared, m = limits.simplex_shape(k, delta_squared, m)
+    k, delta_squared, m = checks.simplex_shape(k, delta_squared, m)
     return Walk(k, float(m), delta_squared, count_trials(trials, k), False)
 
 
 def log_wasted(walk: Walk, most: int, *, first_alone: bool = False) -> Floats:
     """The log of the chance that u centres land in covered clusters, for u = 0..most."""
-    limits.whole("k", walk.k, 2, MOST_K, " Beyond that, simulate.")
+    checks.whole("k", walk.k, 2, MOST_K, " Beyond that, simulate.")
     if walk.trials * math.log10(2 * walk.k * walk.delta_squared) > 280:
         raise ValueError("(2k · delta_squared)^trials must be below 1e280, or a step underflows.")
     fractions, exponents = np.zeros(most + 1), np.zeros(most + 1, np.int64)

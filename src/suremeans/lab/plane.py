@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from suremeans.lab import limits
+from suremeans.algorithms.seeding.local_search import local_search
+from suremeans.lab import checks
 from suremeans.lab.instance import Instance
-from suremeans.seeding.local_search import local_search
 
 # Columns are x, y and weight; rows are the points P, Q, A, B, C, D and E.
 _GADGET = np.array(
@@ -32,7 +32,7 @@ def rectangle(width: float = 100) -> Instance:
 
     From `start`, the middles of the long sides, Lloyd stays at width² times the optimum.
     """
-    width = limits.real("width", width, 1, 1e100)
+    width = checks.real("width", width, 1, 1e100)
     X = np.array([[0, 0], [0, 1], [width, 0], [width, 1]], np.float64)
     start = np.array([[width / 2, 0], [width / 2, 1]])
     labels = np.array([0, 0, 1, 1])
@@ -45,7 +45,7 @@ def planar(k: int, delta: float = 8) -> Instance:
     A reconstruction of the instance with which Bhattacharya, Jaiswal and Ailon show that few
     dimensions do not help k-means++. The weights span about 32^k, so rows cannot stand for them.
     """
-    k, delta = limits.whole("k", k, 2, 48), limits.real("delta", delta, 1, 1e6)
+    k, delta = checks.whole("k", k, 2, 48), checks.real("delta", delta, 1, 1e6)
     rungs = 2.0 ** np.arange(k)
     heights = np.concatenate([[0], rungs, -rungs])
     masses = np.concatenate([[4 * k], rungs**-2, rungs**-2])
@@ -65,7 +65,7 @@ def slow_lloyd(g: int, noise: float = 0, seed: int = 0) -> Instance:
     Gaussian added to each site, as a fraction of the width. `optimum` is the cost that local
     search and Lloyd find.
     """
-    g, noise = limits.whole("g", g, 1, 12), limits.real("noise", noise, 0, 1)
+    g, noise = checks.whole("g", g, 1, 12), checks.real("noise", noise, 0, 1)
     points, masses = _GADGET[:, :2], _GADGET[:, 2]
     exit_point = np.average(points[_A_TO_D], axis=0, weights=masses[_A_TO_D])
     blocks, anchor = [np.zeros((1, 2))], np.zeros(2)

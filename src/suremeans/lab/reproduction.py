@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from suremeans.lab import experiments, figures, laws, limits
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.lab import checks, experiments, figures, laws
 from suremeans.lab.analysis import analyse
 from suremeans.lab.auditing import rate_interval
 from suremeans.lab.hubs import hub, trap, trap_law
 from suremeans.lab.plane import planar, slow_lloyd
 from suremeans.lab.simplices import simplex
 from suremeans.lab.theorem import inequality_thresholds, theorem_exponent
-from suremeans.seeding import SEEDINGS
 
 Rows = Iterator[dict[str, Any]]
 
@@ -34,7 +34,7 @@ def reproduce(
 
     `runs` is the number behind each simulated chance; the costlier experiments take a part of it.
     """
-    runs, seed = limits.whole("runs", runs, 2, 10**6), limits.whole("seed", seed, 0, 2**30)
+    runs, seed = checks.whole("runs", runs, 2, 10**6), checks.whole("seed", seed, 0, 2**30)
     figures.require_matplotlib()
     Path(out).mkdir(parents=True, exist_ok=True)
     few = max(2, runs // 10)

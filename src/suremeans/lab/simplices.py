@@ -8,9 +8,9 @@ from typing import Literal
 import numpy as np
 from scipy import linalg, sparse
 
-from suremeans.arrays import Floats
-from suremeans.lab import limits
+from suremeans.lab import checks
 from suremeans.lab.instance import Instance
+from suremeans.util.types import Floats
 
 
 def simplex(
@@ -33,15 +33,15 @@ def simplex(
         A CSR matrix with km + k columns and two entries a row; the same as an array; or an array
         with km − 1 columns, the fewest possible.
     """
-    k, delta_squared, m = limits.simplex_shape(k, delta_squared, m)
+    k, delta_squared, m = checks.simplex_shape(k, delta_squared, m)
     name = f"simplex(k={k}, delta_squared={delta_squared:.12g}{'' if m == k else f', m={m}'})"
     if form not in ("sparse", "dense", "least"):
         raise ValueError(f"form must be 'sparse', 'dense' or 'least', not {form!r}.")
     n = k * m
     if form == "sparse":
-        limits.require_room(name, n, 8, " Use a smaller m.")
+        checks.require_room(name, n, 8, " Use a smaller m.")
     else:
-        limits.require_room(f"The dense form of {name}", n, n + k, " Use the sparse form.")
+        checks.require_room(f"The dense form of {name}", n, n + k, " Use the sparse form.")
     labels = np.repeat(np.arange(k, dtype=np.int32), m)
     if form == "least":
         X = _least_coordinates(k, delta_squared, m)

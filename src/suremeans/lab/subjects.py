@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from suremeans.arrays import Floats
 from suremeans.lab.instance import Instance
+from suremeans.util.types import Floats
 
 _Fit = Callable[[Floats, int, int, dict[str, Floats]], Any]  # X, k, seed, and weights by keyword
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suremeans.lab import limits
+from suremeans.lab import checks
 
 _LARGEST_LOG = 700  # of a float64
 _FURTHEST_LOG_K = 1e6  # in case 2
@@ -48,7 +48,7 @@ def schedule(
     k: int, delta_star: float | None = None, *, ratio: Callable[[int], float] | None = None
 ) -> Schedule:
     """The paper's Δ for case 1 (r = `delta_star` · ln k) or case 2 (r = `ratio(k)` = o(ln k))."""
-    case, k = _Case(delta_star, ratio), limits.whole("k", k, 2)
+    case, k = _Case(delta_star, ratio), checks.whole("k", k, 2)
     log_k = math.log(k)
     r = case.r(log_k, k)
     if r <= case.least_r:
@@ -97,7 +97,7 @@ def theorem_exponent(delta_star: float | None = None) -> float:
 
 
 def _checked(delta_star: float) -> float:
-    return limits.between("delta_star", delta_star, 0, 2 / 3)
+    return checks.between("delta_star", delta_star, 0, 2 / 3)
 
 
 class _Case:
@@ -115,7 +115,7 @@ class _Case:
             shift = max(0, int(log_k / math.log(2)) - 60)
             k = round(math.exp(log_k - shift * math.log(2))) << shift
         try:
-            return limits.real("ratio(k)", self._ratio(k), -math.inf)
+            return checks.real("ratio(k)", self._ratio(k), -math.inf)
         except (TypeError, OverflowError) as error:
             raise ValueError("ratio must take huge integers, as math.log does.") from error
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from suremeans.arrays import Floats
 from suremeans.certificates.check.problem import Problem
-from suremeans.kernels.threads import Threads
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats
 
 MOST_AXES = 6  # branch and bound is out of reach beyond
 _NARROW = 32  # sparse rows up to this width are made dense

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from suremeans.arrays import Floats
 from suremeans.certificates.check.problem import Multipliers, Problem, before_moving, error, total
+from suremeans.util.types import Floats
 
 _BLOCK_VALUES = 1 << 20
 

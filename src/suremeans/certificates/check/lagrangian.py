@@ -8,11 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suremeans.arrays import Floats
+from suremeans.backends.cpu.kernels.proofs.peak import (
+    DEEPEST,
+    LANES,
+    LINEAR,
+    Boxes,
+    bound_boxes,
+    has_room,
+)
 from suremeans.certificates.check.problem import Multipliers, Problem, total
 from suremeans.certificates.check.reductions import reduce
 from suremeans.certificates.deadline import Deadline
-from suremeans.kernels.peak import DEEPEST, LANES, LINEAR, Boxes, bound_boxes, has_room
+from suremeans.util.types import Floats
 
 _SLABS = 8  # for the threads to share
 _MOST_PEAKS = 1 << 16  # of a slab

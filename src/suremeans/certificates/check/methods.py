@@ -9,9 +9,9 @@ import numpy as np
 
 from suremeans.certificates.check.eigenvalues import spectral_bound
 from suremeans.certificates.check.lagrangian import lagrangian_bound
-from suremeans.certificates.check.line import line_bound
 from suremeans.certificates.check.pairwise import bound_in_parts, pair_part, semidefinite_part
 from suremeans.certificates.check.problem import Multipliers, Problem
+from suremeans.certificates.check.runs import line_bound
 
 CHECKS: dict[str, Callable[[Problem, Multipliers], float]] = {
     "trivial": lambda problem, multipliers: 0.0,

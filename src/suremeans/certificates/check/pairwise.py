@@ -9,9 +9,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import squareform
 
-from suremeans.arrays import Floats, Integers
 from suremeans.certificates.check.eigenvalues import least_trace
 from suremeans.certificates.check.problem import Multipliers, Problem, error, total
+from suremeans.util.types import Floats, Integers
 
 
 class Part(NamedTuple):

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from suremeans.arrays import Floats
-from suremeans.kernels.peak import UNIT
-from suremeans.kernels.threads import Threads
+from suremeans.backends.cpu.kernels.proofs.peak import UNIT
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats
 
 Multipliers: TypeAlias = Mapping[str, NDArray[Any]]
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from suremeans.arrays import Floats, Integers
 from suremeans.certificates.check.data import MOST_AXES
 from suremeans.certificates.check.problem import Multipliers, Problem, before_moving, error, total
+from suremeans.util.types import Floats, Integers
 
 CarryBack = Callable[[float], float]
 _COARSENINGS = 3

@@ -1,0 +1,1 @@
+"""Seeding, search and Lloyd's algorithm. They see rows only through `backends.protocol`."""

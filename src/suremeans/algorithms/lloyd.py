@@ -1,0 +1,134 @@
+"""Lloyd's algorithm: assign each row to its nearest centre, move each centre to its rows' mean.
+
+The labels returned always belong to the centres returned. It departs from the textbook in two ways.
+An empty cluster restarts on a far row. And `tol` is measured against the median squared distance
+from a row to its centre, which no outlier can inflate.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from suremeans.backends.cpu.kernels.assign.exact import measure_moves
+from suremeans.backends.cpu.metric import Metric
+from suremeans.backends.cpu.shard import TOO_LARGE
+from suremeans.progress import StopReason
+from suremeans.util.types import Floats
+
+
+class Clusters(Protocol):
+    @property
+    def weights(self) -> Floats: ...
+
+    @property
+    def has_empty(self) -> bool: ...
+
+    def means(self, centers: Floats) -> Floats:
+        """Each cluster's mean in the centres' type. An empty cluster keeps its centre."""
+
+
+class Points(Protocol):
+    """Rows as Lloyd's algorithm sees them, wherever they live."""
+
+    @property
+    def metric(self) -> Metric: ...
+
+    def tally(self, centers: Floats) -> Clusters: ...
+
+    def cost(self, centers: Floats) -> float: ...
+
+    def typical_squared_distance(self, centers: Floats) -> float: ...
+
+    def far_rows(self, centers: Floats, most: int) -> Floats:
+        """The furthest row of each cluster that has a cost, furthest first. No two are equal."""
+
+
+@dataclass(frozen=True)
+class Descent:
+    centers: Floats
+    weights: Floats  # of the clusters
+    n_iter: int
+    stop_reason: StopReason
+    shift: float  # the sum of the centres' squared moves in the last iteration
+    tolerance: float  # the shift that would have been small enough
+
+
+def lloyd(
+    points: Points,
+    centers: Floats,
+    max_iter: int,
+    tol: float,
+    on_iteration: Callable[[Floats], bool | None] | None = None,
+    *,
+    searched: bool = False,
+) -> Descent:
+    """Descend from these centres. `on_iteration` sees each set of them, and may answer "stop".
+
+    Centres that a search has found are nearly final, so a move within `tol` is not made at all,
+    and the slow drift that is left is hurried along by momentum. Otherwise the cost never rises.
+    """
+    centers, tally = assign(points, points.metric.project(centers))
+    if not tally.weights.any():
+        raise ValueError(points.metric.weightless)
+    moves, shift, tolerance = np.empty(len(centers)), math.inf, math.inf if tol else 0.0
+    momentum = _Momentum()
+    for n_iter in range(1, max_iter + 1):
+        if on_iteration and on_iteration(centers):
+            return Descent(centers, tally.weights, n_iter, "time_limit", shift, tolerance)
+        means = points.metric.project(tally.means(centers))
+        shift = measure_moves(centers, means, moves)
+        if shift == 0:
+            return Descent(centers, tally.weights, n_iter, "converged", shift, tolerance)
+        if not math.isfinite(shift) and not np.isfinite(means).all():
+            raise ValueError(TOO_LARGE)
+        if not searched:
+            centers, tally = assign(points, means)
+        # The median costs a pass, so it is measured again only when the old one would stop us.
+        if shift <= tolerance and (searched or centers is means):
+            tolerance = tol * points.typical_squared_distance(centers) / centers.shape[1]
+            if shift <= tolerance:
+                return Descent(centers, tally.weights, n_iter, "tol", shift, tolerance)
+        if searched:
+            # The last iteration allowed ends on the means.
+            ahead = means if n_iter == max_iter else momentum.carry(centers, means, tally.weights)
+            centers, tally = assign(points, points.metric.project(ahead))
+    return Descent(centers, tally.weights, max_iter, "max_iter", shift, tolerance)
+
+
+class _Momentum:
+    """Nesterov's acceleration, restarted whenever it has carried the centres too far."""
+
+    def __init__(self) -> None:
+        self._means: Floats | None = None
+        self._run = 0
+
+    def carry(self, centers: Floats, means: Floats, weights: Floats) -> Floats:
+        before, self._means = self._means, means
+        if before is None:
+            return means
+        with np.errstate(all="ignore"):
+            velocity = means - before
+            is_downhill = (np.einsum("ij,ij->i", means - centers, velocity) * weights).sum() > 0
+            self._run = self._run + 1 if is_downhill else 0
+            ahead: Floats = means + velocity * min(self._run / (self._run + 2), 0.9)
+        return ahead if np.isfinite(ahead).all() else means
+
+
+def assign(points: Points, centers: Floats) -> tuple[Floats, Clusters]:
+    """Tally the clusters, moving empty ones onto rows until none is empty or the cost is zero.
+
+    A moved centre lies on a row that no other centre does, so it cannot empty again.
+    """
+    while (tally := points.tally(centers)).has_empty:
+        empty = np.flatnonzero(tally.weights == 0)
+        rows = points.far_rows(centers, len(empty))
+        if len(rows) == 0:
+            break
+        centers = centers.copy()
+        centers[empty[: len(rows)]] = points.metric.project(rows.astype(centers.dtype))
+    return centers, tally

@@ -1,0 +1,1 @@
+"""K-means from batches of rows."""

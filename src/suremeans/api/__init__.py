@@ -1,0 +1,1 @@
+"""What users call. It is the only layer that imports scikit-learn."""

@@ -1,0 +1,252 @@
+"""Many independent fits in one call, side by side on the threads."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import validate_parameter_constraints
+
+from suremeans.algorithms.search import batches
+from suremeans.algorithms.solve import Effort, Settings, Solution, solve
+from suremeans.api.base import in_callers_units
+from suremeans.api.kmeans import KMeans
+from suremeans.backends.cpu import METRICS
+from suremeans.backends.cpu.rows import ArrayRows, Rows, numbered
+from suremeans.backends.cpu.shard import Shard
+from suremeans.inputs import checks
+from suremeans.inputs.matrices import center_type
+from suremeans.util.threads import Span, Threads
+from suremeans.util.types import Floats, Integers, Labels
+
+Result = TypeVar("Result")
+
+_MOST_COPIED = 1 << 26  # bytes of one problem
+_FEW_ROWS, _MANY_ROWS = 500, 16_384
+_LEAST_FOR_A_THREAD = 1e7  # work, below which a fit is mostly Python and threads only queue
+
+
+@dataclass(frozen=True, eq=False)
+class Fits:
+    """The results of `fit_many`. Entry i of each field belongs to problem i.
+
+    `centers` and `labels` are stacked arrays if the problems were one array, and otherwise lists.
+    """
+
+    centers: Floats | list[Floats]
+    labels: Labels | list[Labels]
+    costs: Floats  # as `KMeans.inertia_`
+    n_iter: Integers
+
+
+def fit_many(
+    problems: Any,
+    n_clusters: int,
+    *,
+    sample_weight: Any = None,
+    init: Any = "k-means++",
+    effort: Effort = "auto",
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    metric: Literal["euclidean", "cosine"] = "euclidean",
+    random_state: int | np.random.RandomState | None = None,
+    n_threads: int | None = None,
+) -> Fits:
+    """Cluster each of many matrices on its own, as for the codebooks of a product quantiser.
+
+    A seed gives the same bits on any number of threads, and no problem's result depends on
+    another's rows. Parameters that are not listed here are those of `KMeans`.
+
+    Parameters
+    ----------
+    problems : array of shape (n_problems, n_samples, n_features), or a sequence of matrices
+        The array may have any strides, and is not copied as a whole. The matrices may be dense,
+        sparse or data frames, and may differ in shape.
+    sample_weight : sequence or None, default=None
+        For each problem, the weights of its rows or None.
+    init : str or sequence, default="k-means++"
+        The name of a seeding, or for each problem its starting centres. There is one run.
+    effort : "auto", "textbook" or int from 1 to 9, default="auto"
+        "auto" does less than in `KMeans`, where it is 4: see docs/faiss.md.
+
+    Returns
+    -------
+    Fits
+        With fields `centers`, `labels`, `costs` and `n_iter`.
+
+    Examples
+    --------
+    >>> from suremeans import fit_many
+    >>> fits = fit_many([[[0], [2], [9]], [[1, 1], [1, 1], [5, 5]]], 2, random_state=0)
+    >>> [centers.tolist() for centers in fits.centers], fits.costs.tolist()
+    ([[[1.0], [9.0]], [[1.0, 1.0], [5.0, 5.0]]], [2.0, 0.0])
+    """
+    validate_parameter_constraints(KMeans._parameter_constraints, locals(), "fit_many")
+    count, k = _count(problems), int(n_clusters)
+    weights = _one_each("sample_weight", sample_weight, count)
+    starts = _one_each("init", init, count)
+    seeds = check_random_state(random_state).randint(2**32, size=count, dtype=np.uint32)
+    common = Settings(k, "", np.dtype(np.float64), max_iter=max_iter, tol=tol, effort=effort)
+    threads, prepared = Threads(n_threads), []
+    for number, (X, weight, start) in enumerate(zip(problems, weights, starts, strict=True)):
+        with _naming(number):
+            prepared.append(_Problem(X, weight, start, common, threads))
+
+    def fit(number: int, threads: Threads) -> _Fit:
+        with _naming(number):
+            return prepared[number].fit(metric, seeds[number], threads)
+
+    fits = _run_all(fit, [problem.work for problem in prepared], threads)
+    _warn_of_empty_clusters(fits, k)
+    gather: Any = np.stack if isinstance(problems, np.ndarray) and problems.ndim == 3 else list
+    return Fits(
+        gather([fit.centers for fit in fits]),
+        gather([fit.labels for fit in fits]),
+        np.array([fit.cost for fit in fits]),
+        np.array([fit.n_iter for fit in fits]),
+    )
+
+
+def _count(problems: Any) -> int:
+    is_array = isinstance(problems, np.ndarray)
+    if not (problems.ndim == 3 if is_array else isinstance(problems, Sequence)):
+        found = f"an array of shape {problems.shape}" if is_array else type(problems).__name__
+        raise ValueError(
+            "problems must be an array of shape (n_problems, n_samples, n_features) or a list of "
+            f"matrices, not {found}."
+        )
+    if len(problems) == 0:
+        raise ValueError("problems is empty.")
+    return len(problems)
+
+
+def _one_each(name: str, given: Any, count: int) -> Any:
+    if given is None or isinstance(given, str):
+        return [given] * count
+    if not hasattr(given, "__len__") or len(given) != count:
+        raise ValueError(f"{name} must have one entry for each of the {count} problems.")
+    if any(np.isscalar(entry) for entry in given):
+        raise ValueError(f"{name} must have an array for each problem, not a single value.")
+    return given
+
+
+@contextmanager
+def _naming(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"Problem {number}: {error}") from error
+
+
+@dataclass(frozen=True)
+class _Fit:
+    centers: Floats
+    labels: Labels
+    cost: float
+    n_iter: int
+    n_filled: int  # clusters
+
+
+class _Problem:
+    """One problem's inputs. They are checked at once, so that a late fault wastes no fits."""
+
+    def __init__(self, X: Any, weights: Any, start: Any, common: Settings, threads: Threads):
+        # `as_rows` would copy small strided arrays now, and so all of them together.
+        self._rows: Rows
+        if checks.is_plain_array(X):
+            self._rows, dtype = ArrayRows(X), center_type(X.dtype)
+        else:
+            self._rows, dtype = checks.as_rows(X, threads, "fit_many")
+        n, d = self._rows.shape
+        checks.require_enough_rows(n, common.k)
+        self._weights, self._weight_unit = checks.as_weights(weights, n)
+        self._settings = replace(common, init=start, dtype=dtype)
+        if not isinstance(start, str):
+            centers = checks.as_centers(start, common.k, d, dtype)
+            self._settings = replace(self._settings, init=centers.copy)
+        self.work = n * common.k * (self._rows.values_per_row + 8)
+
+    def fit(self, metric: str, seed: int, threads: Threads) -> _Fit:
+        rows, kind = self._rows, METRICS[metric]
+        if not rows.in_place and rows.nbytes <= _MOST_COPIED:  # once, rather than at each pass
+            rows = rows.subset(numbered(0, rows.shape[0]), threads)
+        shard = kind(rows, self._weights, threads, reused=True)
+        rng = np.random.RandomState(np.random.SFC64(seed))  # far quicker to seed than the default
+        found = _solve(shard, self._settings, rng)
+        cost = in_callers_units(found.cost, self._weight_unit * kind.metric.loss_unit)
+        n_filled = int(np.count_nonzero(found.descent.weights))
+        return _Fit(found.centers, found.labels, cost, found.descent.n_iter, n_filled)
+
+
+def _solve(shard: Shard, settings: Settings, rng: np.random.RandomState) -> Solution:
+    """Many fits add up, so "auto" leaves out the work that one fit would never notice."""
+    if settings.effort != "auto" or not isinstance(settings.init, str):
+        return solve(shard, settings, rng)
+    level = 2 if shard.count < _FEW_ROWS else 3
+    if shard.count >= _MANY_ROWS and not batches.suits(shard, settings.k):
+        level = 4  # one pass of search would end above 25 Lloyd steps
+    return solve(shard, replace(settings, effort=level), rng)
+
+
+class _Share(Threads):
+    """One problem's threads. They refuse more work once the caller has left, as on Ctrl-C."""
+
+    def __init__(self, limit: int, abandoned: threading.Event) -> None:
+        super().__init__(limit)
+        self._abandoned = abandoned
+
+    def map(self, task: Callable[[int, int], Result], parts: Sequence[Span]) -> list[Result]:
+        def unless_abandoned(start: int, stop: int) -> Result:
+            if self._abandoned.is_set():
+                raise InterruptedError
+            return task(start, stop)
+
+        return super().map(unless_abandoned, parts)
+
+
+def _run_all(
+    fit: Callable[[int, Threads], _Fit], work: list[float], threads: Threads
+) -> list[_Fit]:
+    """Fits that are tiny, or larger than all others together, take turns. The rest run at once."""
+    half = sum(work) / 2
+    together = [at for at, size in enumerate(work) if _LEAST_FOR_A_THREAD <= size <= half]
+    fits = _side_by_side(fit, together, threads) if together else {}
+    return [fits[at] if at in fits else fit(at, threads) for at in range(len(work))]
+
+
+def _side_by_side(
+    fit: Callable[[int, Threads], _Fit], numbers: list[int], threads: Threads
+) -> dict[int, _Fit]:
+    fits, abandoned = {}, threading.Event()
+    # There is a place for each thread, so that the pool has enough. Spare ones go round the fits.
+    places = range(max(len(numbers), threads.count))
+
+    def task(place: int) -> None:
+        if place < len(numbers):
+            share = _Share(len(places[place :: len(numbers)]), abandoned)
+            fits[numbers[place]] = fit(numbers[place], share)
+
+    try:
+        threads.each(task, places)
+    finally:
+        abandoned.set()
+    return fits
+
+
+def _warn_of_empty_clusters(fits: list[_Fit], k: int) -> None:
+    if short := [number for number, fit in enumerate(fits) if fit.n_filled < k]:
+        warnings.warn(
+            f"{len(short)} of {len(fits)} problems have fewer than {k} distinct clusters, possibly "
+            f"due to duplicate rows. The first is problem {short[0]}, with "
+            f"{fits[short[0]].n_filled}.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )

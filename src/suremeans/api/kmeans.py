@@ -1,0 +1,260 @@
+"""The scikit-learn estimator."""
+
+from __future__ import annotations
+
+import warnings
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+
+from suremeans.algorithms.seeding import SEEDINGS
+from suremeans.algorithms.solve import Effort, Outcome, Settings, level_of, solve
+from suremeans.algorithms.streamed import solve_streamed
+from suremeans.api import starts
+from suremeans.api.base import AT_LEAST_ONE, Clusterer, in_callers_units
+from suremeans.api.display import print_ending, reporting
+from suremeans.backends.cpu import METRICS
+from suremeans.backends.cpu.shard import Shard
+from suremeans.backends.memory import FitOptions
+from suremeans.backends.streamed import block_tasks
+from suremeans.backends.streamed.stream import Stream
+from suremeans.inputs import checks, entry
+from suremeans.inputs.matrices import center_type
+from suremeans.progress import Listener
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats
+
+
+class KMeans(Clusterer):
+    """K-means clustering, with the interface of `sklearn.cluster.KMeans`.
+
+    Every label is the truly nearest centre, the lowest index on a tie, and a seed gives the same
+    bits on any number of threads. X may be an array of any numeric type and layout, a sparse
+    matrix or a data frame. It is never modified. It may also be a list of arrays, the names or
+    patterns of .npy, Parquet or CSV files, or a Dask collection: those are read a block at a time.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters.
+    init : str, array-like or callable, default="k-means++"
+        How to start: "k-means++" (greedy), "random", "vanilla", "local-search", "k-means||" or
+        "oversample-lp"; an array of shape (n_clusters, n_features); or
+        ``init(X, n_clusters, random_state)`` returning one. Given centres keep their numbering
+        unless `effort` is a level. Otherwise clusters are numbered by falling weight.
+    n_init : "auto" or int, default="auto"
+        The number of runs, each with the full effort, of which the best is kept. "auto" is 10 for
+        "random" or a callable, and otherwise 1.
+    max_iter : int, default=300
+        The most Lloyd iterations in one run. Below 300, it shortens the search in proportion.
+    tol : float, default=1e-4
+        Lloyd stops when the centres' squared moves add up to at most `tol` times the median
+        squared distance, per feature, from a row to its centre; after a search, when a step would
+        gain about that share of the cost. With 0 it runs until no centre moves.
+    verbose : int, default=0
+        Show a progress bar in a terminal or notebook, and otherwise print each iteration's cost.
+    random_state : int, RandomState or None, default=None
+        The source of randomness for the start.
+    copy_x : bool, default=True
+        Has no effect: X is neither changed nor copied.
+    algorithm : {"lloyd", "elkan"}, default="lloyd"
+        Has no effect: there is one algorithm, and it always prunes.
+    n_threads : int or None, default=None
+        The most threads to use. By default, the least that CPU affinity, the container's quota,
+        ``OMP_NUM_THREADS`` and ``NUMBA_NUM_THREADS`` allow.
+    effort : "auto", "textbook" or int from 1 to 9, default="auto"
+        How hard to search. Each level has a few times the budget of the one before. "textbook" is
+        the seeding followed by Lloyd and nothing else. "auto" is 4, or "textbook" if `init` gives
+        the centres. At any level, one column is solved exactly.
+    time_limit : float or None, default=None
+        Seconds after which the search and Lloyd stop with the best solution so far. The start and
+        the labelling of all rows are always completed.
+    callback : callable or None, default=None
+        Called with a `suremeans.progress.Progress` at each step of the fit.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", centres have length one, a distance is one minus the cosine, and `inertia_`
+        is the weighted sum of those. A zero row is at distance 1 from every centre, gets label 0,
+        and moves no centre.
+    size_min, size_max : int or None, default=None
+        The fewest and the most training rows in a cluster. `labels_` meets the limits, so a row
+        may not have its nearest centre. `predict` always gives the nearest.
+    memory_limit : int, str or None, default=None
+        The most that the fit may allocate, in bytes or as text such as "2G". Rows that need more
+        are streamed. The default is no limit for rows in memory, and "2G" for all others. It does
+        not cover loading or compiling the kernels, nor converting X to CSR or to numbers.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        float32 if X is, and otherwise float64.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's nearest centre, equal to ``predict(X)``, unless size limits bind. It is a lazy
+        array if X is Dask's.
+    inertia_ : float
+        The weighted sum of squared distances from the rows to their centres.
+    n_iter_ : int
+        The number of Lloyd iterations in the best run.
+    stop_reason_ : {"converged", "tol", "max_iter", "time_limit", "optimal"}
+        Why the fit ended. "optimal" is for one column.
+    cost_history_ : ndarray of shape (n_events, 2)
+        Seconds and cost at steps of the search, which may be estimates, and at the end of each
+        run. With `verbose` or `callback`, also at each Lloyd iteration.
+    n_features_in_ : int
+        The number of columns in X.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of those columns, if they are all strings.
+
+    Examples
+    --------
+    >>> from suremeans import KMeans
+    >>> model = KMeans(2, random_state=0).fit([[0, 0], [0, 2], [0, 4], [9, 0], [9, 2]])
+    >>> model.cluster_centers_.tolist(), model.inertia_
+    ([[0.0, 2.0], [9.0, 1.0]], 10.0)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_clusters": [AT_LEAST_ONE],
+        "init": [StrOptions(set(SEEDINGS)), callable, "array-like"],
+        "n_init": [StrOptions({"auto"}), AT_LEAST_ONE],
+        "max_iter": [AT_LEAST_ONE],
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "verbose": ["verbose"],
+        "random_state": ["random_state"],
+        "copy_x": ["boolean"],
+        "algorithm": [StrOptions({"lloyd", "elkan"})],
+        "n_threads": [None, AT_LEAST_ONE],
+        "effort": [StrOptions({"auto", "textbook"}), Interval(Integral, 1, 9, closed="both")],
+        "time_limit": [None, Interval(Real, 0, None, closed="both")],
+        "callback": [None, callable],
+        "metric": [StrOptions(set(METRICS))],
+        "size_min": [None, Interval(Integral, 0, None, closed="left")],
+        "size_max": [None, AT_LEAST_ONE],
+        "memory_limit": [None, str, Interval(Real, 0, None, closed="right")],
+    }
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | Literal["auto"] = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: int | np.random.RandomState | None = None,
+        copy_x: bool = True,
+        algorithm: Literal["lloyd", "elkan"] = "lloyd",
+        n_threads: int | None = None,
+        effort: Effort = "auto",
+        time_limit: float | None = None,
+        callback: Listener | None = None,
+        metric: Literal["euclidean", "cosine"] = "euclidean",
+        size_min: int | None = None,
+        size_max: int | None = None,
+        memory_limit: float | str | None = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.n_threads = n_threads
+        self.effort = effort
+        self.time_limit = time_limit
+        self.callback = callback
+        self.metric = metric
+        self.size_min = size_min
+        self.size_max = size_max
+        self.memory_limit = memory_limit
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of X. `y` is ignored; a row of weight zero pulls on no centre."""
+        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
+        self._n_init = starts.count_runs(self, 10, stacklevel=2)
+        if self.algorithm == "elkan" and self.n_clusters == 1:
+            message = (
+                "algorithm='elkan' doesn't make sense for a single cluster. Using 'lloyd' instead."
+            )
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+        is_random = (
+            isinstance(self.init, str) or callable(self.init) or not isinstance(self.effort, str)
+        )
+        rng = check_random_state(self.random_state if is_random else None)  # seeding one is slow
+        points, dtype, weight_unit = self._as_points(X, sample_weight)
+        unit = weight_unit * METRICS[self.metric].metric.loss_unit
+        with reporting(self.verbose, self.callback, unit) as listener:
+            outcome: Outcome
+            if isinstance(points, Stream):
+                held = points.for_passes()
+                settings = self._settings(X, held, dtype, rng)
+                outcome = solve_streamed(held, settings, rng, listener)
+                labels = points.per_row(partial(block_tasks.labels, outcome.centers), np.int32)
+                X = entry.stand_in(X, points.shape[1])
+            else:
+                settings = self._settings(X, points, dtype, rng)
+                outcome = solution = solve(points, settings, rng, listener)
+                labels = solution.labels
+        if self.verbose:
+            print_ending(outcome.descent)
+        inertia = in_callers_units(outcome.cost, unit)
+
+        self._check_features(X, reset=True)
+        self.cluster_centers_, self.labels_, self.inertia_ = outcome.centers, labels, inertia
+        self.n_iter_, self.stop_reason_ = outcome.descent.n_iter, outcome.descent.stop_reason
+        self._mean_cost = outcome.cost / outcome.descent.weights.sum()
+        history = [(e.seconds, e.cost * unit) for e in outcome.history if e.stage != "start"]
+        self.cost_history_ = np.array(history)
+        self._warn_if_empty(outcome.descent.weights)
+        return self
+
+    def _warn_if_empty(self, weights: Floats) -> None:
+        if (found := np.count_nonzero(weights)) < self.n_clusters:
+            warnings.warn(
+                f"Number of distinct clusters ({found}) found smaller than n_clusters "
+                f"({self.n_clusters}). Possibly due to duplicate points in X.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _as_points(self, X: Any, sample_weight: Any) -> tuple[Shard | Stream, Any, float]:
+        """The rows, the type of the centres, and the unit of the weights."""
+        if entry.is_streamed(X):
+            options = int(self.n_clusters), self.memory_limit, self.metric, self.n_threads
+            stream, unit = entry.as_stream(X, sample_weight, *options)
+            return stream, center_type(stream.footprint.dtype), unit
+        X, threads = X.tocsr() if sparse.issparse(X) else X, Threads(self.n_threads)
+        rows, dtype = checks.as_rows(X, threads, self)
+        checks.require_enough_rows(rows.shape[0], self.n_clusters)
+        level = level_of(self.effort, isinstance(self.init, str))
+        plan = FitOptions(level, self.max_iter, bool(self.size_min or self.size_max))
+        if large := entry.stream_if_large(X, rows, dtype, sample_weight, plan, self):
+            return large[0], dtype, large[1]
+        weights, unit = checks.as_weights(sample_weight, rows.shape[0])
+        return METRICS[self.metric](rows, weights, threads, reused=True), dtype, unit
+
+    def _settings(
+        self, X: Any, points: Shard | Stream, dtype: Any, rng: np.random.RandomState
+    ) -> Settings:
+        return Settings(
+            int(self.n_clusters),
+            starts.as_start(self, X, points, dtype, rng),
+            dtype,
+            self._n_init,
+            self.max_iter,
+            self.tol,
+            self.effort,
+            self.time_limit,
+            self.size_min,
+            self.size_max,
+        )

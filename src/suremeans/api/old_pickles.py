@@ -1,0 +1,61 @@
+"""Opens the pickles of release 0.1.0, which named classes by private paths that are gone.
+
+Pickle imports the module that a class once lay in, so those modules are made up on request. They
+hold only what pickles need. New pickles name nothing but the classes in `suremeans` itself.
+"""
+
+import pkgutil
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# Private state is read into plain records, which the estimators' `__setstate__` then converts.
+_RECORD, _UNUSED = "types:SimpleNamespace", "builtins:tuple"
+_FEATURES = "suremeans.inputs.tables.features"
+_MODULES: dict[str, dict[str, str]] = {
+    "estimator": {"KMeans": "suremeans:KMeans"},
+    "minibatch": {},
+    "minibatch.estimator": {"MiniBatchKMeans": "suremeans:MiniBatchKMeans"},
+    "minibatch.online": {"Online": "suremeans.algorithms.online.learner:Online"},
+    "minibatch.passes": {"Prepared": "suremeans.backends.cpu.running:Prepared"},
+    "kernels": {},
+    "kernels.halves": {"Halves": "suremeans.backends.cpu.kernels.search.split_merge:Halves"},
+    "model": {"Model": "suremeans:Model", "Reach": "suremeans.api.model:Reach"},
+    "tables": {},
+    "tables.features": {
+        name: f"suremeans.inputs.tables.features:{name}"
+        for name in ("Number", "Category", "Vector")
+    },
+    "streams": {},
+    "streams.stream": {"Reader": _RECORD},
+    "streams.questions": {"labels": _UNUSED},
+    "streams.cluster": {
+        "_answer": f"{__name__}:_label_chunk",
+        "_joined": _UNUSED,
+        "_chunk_source": _UNUSED,
+    },
+}
+
+
+def _label_chunk(question: list[Any], _number: int, _make: Any, chunk: Any, _weights: Any) -> Any:
+    """A task of the lazy `labels_` of a fit on Dask."""
+    reader, labelling, no_labels = question[0].args
+    model = pkgutil.resolve_name("suremeans:Model").from_centers
+    centers = labelling.args[0]
+    return model(centers, metric=reader.metric).predict(chunk) if chunk.shape[0] else no_labels
+
+
+class OldModules:
+    """An entry for `sys.meta_path`."""
+
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
+        package, _dot, path = name.partition(".")
+        is_old = package == "suremeans" and path in _MODULES
+        return ModuleSpec(name, self, is_package=True) if is_old else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        for name, home in _MODULES[module.__name__.partition(".")[2]].items():
+            setattr(module, name, pkgutil.resolve_name(home))

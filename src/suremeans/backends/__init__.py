@@ -1,0 +1,1 @@
+"""Where the rows live. Each back end answers the questions in `protocol`."""

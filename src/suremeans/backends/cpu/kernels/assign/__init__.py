@@ -1,0 +1,1 @@
+"""Reading rows, finding their nearest centres, and summing the clusters."""

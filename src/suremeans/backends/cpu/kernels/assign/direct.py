@@ -1,0 +1,161 @@
+"""The screen for dense rows that sums squared differences in a register tile.
+
+Differences cost one more instruction than dot products, but their error is relative to the
+distance and not to the length of the rows, so few rows need a recheck even on awkward data.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import vector as v
+from ..compiler.decorators import kernel
+from ..compiler.target import TARGET
+from ..compiler.vector import Array, Cell, Value, emitted
+from .panel import (
+    FLOAT32_EPSILON,
+    LEAST_SLACK,
+    PANEL,
+    Batch,
+    Lookahead,
+    Panel,
+    Scores,
+    centered,
+    fill_columns,
+    in_lane,
+    slack_for,
+    stored_scores,
+    thread_panel,
+)
+
+_MOST_NARROW = 4
+SORTED_LANES = 16
+
+
+class DirectScreen(NamedTuple):
+    centers: Any  # (centre - origin) * scale, in the tile's precision
+    origin: Any
+    scale: Any
+    widen: Any
+    least_slack: Any
+    narrow: tuple[int, ...]  # an entry for each of a few columns, so that the type tells how many
+
+    def specialised(self) -> DirectScreen:
+        k, d = self.centers.shape
+        return self._replace(centers=self.centers.view(self.centers.kind, k, len(self.narrow) or d))
+
+    def panel(self) -> Panel:
+        k, d = self.centers.shape
+        return thread_panel(0, d, k, self.centers.dtype)
+
+    def load(self, batch: Batch, panel: Panel) -> Value:
+        rows, at, _, first = batch
+        kind, d = self.centers.kind, self.centers.shape[1]
+        rows = rows.view(rows.kind, rows.shape[0], d)
+
+        def convert(values: Value, column: Value, width: int) -> Value:
+            origin = self.origin.load(column, width)
+            if width > 1:
+                origin = v.join([origin] * (values.lanes // width))
+            return centered(values, origin, self.scale).to(kind)
+
+        fill_columns(panel, lambda lane: rows.row(in_lane(at, first, lane)), d, convert)
+        squares = Cell(v.constant(0, kind, PANEL))
+        for column in v.loop(0, d):
+            values = panel.columns.load((column, 0), PANEL)
+            squares.value += values * values  # not fused, which shortens the chain
+        return slack_for(squares.value.to(v.F32), self)
+
+    def scores(self, batch: Batch, panel: Panel, listed: Array) -> Scores:
+        if self.narrow:
+            return self._narrow_scores(panel, listed)
+        tile, count = max(1, TARGET.float_tile * 4 // self.centers.itemsize), listed.shape[0]
+        lookahead = Lookahead(batch.rows, batch.at, batch.first, count // tile + 1)
+        # A narrower tile would take as long, so the centres left over go one to a wider tile.
+        in_wider = (count & (tile - 1)) * (tile + 1)
+        in_wider = v.where(in_wider <= count, in_wider, 0)
+        for first, last, width in (0, in_wider, tile + 1), (in_wider, count, tile):
+            for start in v.loop(first, last, width):
+                lookahead.step()
+                positions = [v.minimum(start + offset, count - 1) for offset in range(width)]
+                sums = self._tile(panel, [self.centers.row(listed[at]) for at in positions])
+                for position, total in zip(positions, sums, strict=True):
+                    panel.scores[position, 0] = total
+        return stored_scores(panel, listed.shape[0])
+
+    def _tile(self, panel: Panel, centers: list[Array]) -> list[Value]:
+        sums = [Cell(v.constant(0, self.centers.kind, PANEL)) for _ in centers]
+        for column in v.loop(0, self.centers.shape[1]):
+            values = panel.columns.load((column, 0), PANEL)
+            for total, center in zip(sums, centers, strict=True):
+                gap = values - center[column]
+                total.value = v.in_order(v.multiply_add(gap, gap, total.value))
+        return [total.value for total in sums]
+
+    def _narrow_scores(self, panel: Panel, listed: Array) -> Scores:
+        """The rows stay in registers, and each score goes straight to its user."""
+        columns = [panel.columns.load((column, 0), PANEL) for column in range(len(self.narrow))]
+        for position in v.loop(0, listed.shape[0]):
+            center = self.centers.row(listed[position])
+            first, *others = (values - center[column] for column, values in enumerate(columns))
+            score = first * first
+            for gap in others:
+                score = v.multiply_add(gap, gap, score)
+            panel.scores[position, 0] = score
+            yield position, score
+
+    def width(self, labels: Value, panel: Panel) -> Value:
+        return v.constant(0, self.centers.kind)
+
+
+@kernel
+def _shift(centers: Any, origin: Any, scale: float, out: Any) -> None:
+    for j in range(centers.shape[0]):
+        for column in range(centers.shape[1]):
+            out[j, column] = (np.float64(centers[j, column]) - origin[column]) * scale
+
+
+def direct_screen(centers: Any, origin: Any, scale: float, dtype: Any = np.float32) -> DirectScreen:
+    shifted = np.empty(centers.shape, dtype)
+    _shift(centers, origin, scale, shifted)
+    widen = math.exp((centers.shape[1] + 16) * FLOAT32_EPSILON)
+    narrow = (0,) * centers.shape[1] if centers.shape[1] <= _MOST_NARROW else ()
+    return DirectScreen(shifted, origin, scale, np.float32(widen), np.float32(LEAST_SLACK), narrow)
+
+
+def _sort_columns(sample: Array, column: Value, lanes: int, ordered: Array) -> None:
+    """By insertion, in every lane at once. NaN counts as infinity."""
+    for row in v.loop(0, sample.shape[0]):
+        rising = Cell(v.minimum(sample.load((row, column), lanes), math.inf))
+        for above in v.loop(0, row):
+            held = ordered.load((above, 0), lanes)
+            ordered[above, 0] = v.stored_whole(v.minimum(rising.value, held))
+            rising.value = v.maximum(rising.value, held)
+        ordered[row, 0] = rising.value
+
+
+@emitted(float)
+def _summarise_middle(sample: Array, ordered: Array, mean: Array) -> Value:
+    low, spread = sample.shape[0] // 4, Cell(v.constant(0, v.F64))
+    high = sample.shape[0] - low
+    for column, lanes in v.sweep(sample.shape[1], (SORTED_LANES, 1)):
+        _sort_columns(sample, column, lanes, ordered)
+        least, excess = ordered.load((low, 0), lanes).to(v.F64), Cell(v.constant(0, v.F64, lanes))
+        for row in v.loop(low, high):
+            excess.value += ordered.load((row, 0), lanes).to(v.F64) - least
+        mean[column] = (least + excess.value / (high - low).to(v.F64)).to(mean.kind)
+        ranges = v.maximum(ordered.load((high - 1, 0), lanes).to(v.F64) - least, 0)
+        spread.value = v.maximum(ranges.fold(v.maximum), spread.value)
+    return spread.value
+
+
+@kernel
+def summarise_middle(sample: Any, ordered: Any, mean: Any) -> float:
+    """Write the mean of the middle half of each column, and return the widest such range.
+
+    `ordered` is scratch space, with SORTED_LANES entries for each row.
+    """
+    return float(_summarise_middle(sample, ordered, mean))

@@ -1,0 +1,51 @@
+"""The distance from every row to every centre."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..compiler import vector as v
+from ..compiler.decorators import kernel
+from ..compiler.vector import Array, Cell, Value, emitted
+from .exact import SMALLEST, squared_distance
+from .panel import PANEL, Batch, Panel, lanes_in_use
+
+
+@emitted(int)
+def _measure(screen: Any, rows: Any, at: Array, first: Value, panel: Panel, out: Array) -> Value:
+    """Write distances, or NaN where the screen cannot vouch for them. Return the rows with one."""
+    batch, k = Batch(rows, at, at, first), screen.centers.shape[0]
+    screen.load(batch, panel)
+    unsure = Cell(v.constant(0, v.BIT, PANEL))
+    for j, score in screen.scores(batch, panel, panel.every.view(v.I32, k)):
+        least = screen.width(j, panel) * 1e10 + (1e-28 if score.kind == v.F32 else 1e-280)
+        distance = v.sqrt(score)
+        is_sure = (score > least) & (distance.to(out.kind) < math.inf)
+        panel.scores[j, 0] = v.where(is_sure, distance, math.nan)
+        unsure.value |= ~is_sure
+    for lane in v.loop(0, v.minimum(at.shape[0] - first, PANEL)):
+        for j, count in v.sweep(k, (4, 2, 1)):
+            found = [panel.scores[j + offset, lane] for offset in range(count)]
+            out[first + lane, j] = (v.vector_of(found) if count > 1 else found[0]).to(out.kind)
+    return (unsure.value & lanes_in_use(at, first)).mask()
+
+
+@kernel
+def measure_all(rows: Any, at: Any, centers: Any, screen: Any, panel: Any, out: Any) -> bool:
+    """Write the distances, and return whether all are finite."""
+    finite = True
+    for first in range(0, len(at), PANEL):
+        lanes = _measure(screen, rows, at, first, panel, out)
+        while lanes:
+            lane = v.lowest_bit(lanes)
+            lanes &= lanes - 1
+            distances = out[first + lane]
+            for j in range(len(distances)):
+                if np.isnan(distances[j]):
+                    squared = squared_distance(rows, at[first + lane], centers, j)
+                    distances[j] = 0.0 if squared <= SMALLEST else math.sqrt(squared)
+                    finite &= distances[j] < math.inf
+    return finite

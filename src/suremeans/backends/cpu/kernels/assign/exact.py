@@ -1,0 +1,251 @@
+"""Distances from direct differences in float64, which have the last word on every label."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import vector as v
+from ..compiler.decorators import inlined, kernel
+from ..compiler.target import TARGET
+from ..compiler.vector import Array, Cell, Value, emitted
+
+# The squared distance between two different points never counts as less than this.
+SMALLEST = 1e-300
+EPSILON = 2.0**-52
+WIDTHS = (2 * TARGET.lanes, 4, 1)
+
+
+class Csr(NamedTuple):
+    """Sparse rows. A row's columns may be in any order, but none is repeated."""
+
+    data: Any
+    indices: Any
+    indptr: Any
+
+    def extent(self, i: Value) -> tuple[Value, Value]:
+        return self.indptr[i].to(v.I64), self.indptr[i + 1].to(v.I64)
+
+    def dot(self, i: Value, others: Callable[[Value, int], Value]) -> Value:
+        """The sum of a row's values times others(first entry, count), in float64."""
+        start, stop = self.extent(i)
+        sums = {lanes: Cell(v.constant(0, v.F64, lanes)) for lanes in (4, 1)}
+        for offset, lanes in v.sweep(stop - start, list(sums)):
+            values = self.data.load(start + offset, lanes).to(v.F64)
+            sums[lanes].value = v.multiply_add(
+                values, others(start + offset, lanes), sums[lanes].value
+            )
+        return sums[4].value.fold() + sums[1].value
+
+    def squared_length(self, i: Value) -> Value:
+        return self.dot(i, lambda first, count: self.data.load(first, count).to(v.F64))
+
+
+class NormedCenters(NamedTuple):
+    """Centres as sparse rows need them."""
+
+    values: Any
+    norms: Any  # for each centre: squared length as a high and a low part; count of non-zeros
+
+
+def entries(rows: Array | Csr, i: Value) -> Iterator[tuple[Value, Value]]:
+    """A row's stored values in float64, each piece with its first column."""
+    if isinstance(rows, Csr):
+        for at in v.loop(*rows.extent(i)):
+            yield rows.indices[at], rows.data[at].to(v.F64)
+    else:
+        for column, lanes in v.sweep(rows.shape[1], WIDTHS[1:]):
+            yield column, rows.load((i, column), lanes).to(v.F64)
+
+
+@emitted()
+def prefetch_row(rows: Any, i: Value) -> None:
+    if not isinstance(rows, Csr):
+        rows.row(i).prefetch()
+        rows.prefetch_entry((i, rows.shape[1] - 1))
+
+
+def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
+    """a + b rounded, and exactly what the rounding lost."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def dense_distance(row: Array, center: Array) -> Value:
+    total = Cell(v.constant(0, v.F64))
+    for start, stop, lanes in v.stretches(row.shape[0], WIDTHS):
+        squares = Cell(v.constant(0, v.F64, lanes))
+        for column in v.loop(start, stop, lanes):
+            gap = row.load(column, lanes).to(v.F64) - center.load(column, lanes).to(v.F64)
+            squares.value = v.multiply_add(gap, gap, squares.value)
+        total.value += squares.value.fold()
+    if v.F64 in (row.kind, center.kind):  # squares of float32 differences cannot underflow
+        with v.when(total.value < SMALLEST):
+            for column, lanes in v.sweep(row.shape[0], WIDTHS):
+                same = (
+                    row.load(column, lanes).to(v.F64).equals(center.load(column, lanes).to(v.F64))
+                )
+                total.value = v.where((~same).mask().equals(0), total.value, SMALLEST)
+    return total.value
+
+
+def _sparse_distance(rows: Csr, i: Value, center: Array, norm: Array) -> Value:
+    """Differences on the row's columns, plus the centre's squared length on the others.
+
+    The second term is a subtraction, kept in two parts so that it survives cancellation.
+    """
+    inside, high, low = Cell(v.constant(0, v.F64)), Cell(norm[0]), Cell(norm[1])
+    covered, differs = Cell(v.constant(0)), Cell(v.constant(0, v.BIT))
+    for column, value in entries(rows, i):
+        coordinate = center[column].to(v.F64)
+        inside.value = v.multiply_add(value - coordinate, value - coordinate, inside.value)
+        high.value, lost = two_sum(high.value, -(coordinate * coordinate))
+        low.value += lost
+        covered.value += (~coordinate.equals(0)).to(v.I64)
+        differs.value |= ~value.equals(coordinate)
+    outside = Cell(v.constant(0, v.F64))
+    with v.when(covered.value.to(v.F64) < norm[2]):
+        differs.value = v.constant(1, v.BIT)
+        outside.value = high.value + low.value
+        with v.when(~(inside.value + outside.value > norm[0] * 1e-15)):
+            outside.value = _length_outside(rows, i, center)
+    total = inside.value + outside.value
+    return v.where(differs.value & (total < SMALLEST), SMALLEST, total)
+
+
+def _length_outside(rows: Csr, i: Value, center: Array) -> Value:
+    """The slow way, for when even two parts cancel."""
+    total = Cell(v.constant(0, v.F64))
+    for column in v.loop(0, center.shape[0]):
+        coordinate = Cell(center[column].to(v.F64))
+        with v.when(~coordinate.value.equals(0)):
+            for stored, _ in entries(rows, i):
+                coordinate.value = v.where(stored.to(v.I64).equals(column), 0, coordinate.value)
+            total.value += coordinate.value * coordinate.value
+    return total.value
+
+
+@emitted(float)
+def squared_distance(rows: Any, i: Value, centers: Any, j: Value) -> Value:
+    """Zero only if row i equals centre j."""
+    if isinstance(rows, Csr):
+        return _sparse_distance(rows, i, centers.values.row(j), centers.norms.row(j))
+    return dense_distance(rows.row(i), centers.row(j))
+
+
+@emitted(bool)
+def is_nearer(
+    rows: Any, i: Value, centers: Any, j: Value, distance: Value, holder: Value, held: Value
+) -> Value:
+    """Whether centre j, at `distance`, is nearer to row i than `holder`, at `held`.
+
+    A difference that rounding could explain is a tie, which the holder keeps.
+    """
+    if isinstance(rows, Csr):
+        start, stop = rows.extent(i)
+        return distance < held * ((stop - start + 8).to(v.F64) * -EPSILON + 1)
+    rounding = (rows.shape[1] + 8).to(v.F64) * EPSILON
+    nearer = Cell(distance < held)
+    clear = abs(distance - held) > held * rounding + SMALLEST
+    with v.when(~(clear & (distance < 1e308))):
+        nearer.value = _breaks_tie(rows.row(i), centers.row(j), centers.row(holder), rounding)
+    return nearer.value
+
+
+def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Value:
+    """The sign of |x-b|² - |x-a|² = (a-b)·((x-a) + (x-b)), in which shared terms cancel first.
+
+    Both factors are scaled to about one, so that their products neither overflow nor underflow.
+    """
+
+    def factors() -> Iterator[tuple[Value, Value, Value]]:
+        for column, lanes in v.sweep(row.shape[0], WIDTHS[1:]):
+            x, a, b = (
+                point.load(column, lanes).to(v.F64) * 0.25 for point in (row, center, holder)
+            )
+            yield a - b, (x - a) + (x - b), abs(x - a) + abs(x - b)
+
+    widest, furthest = Cell(v.constant(SMALLEST, v.F64)), Cell(v.constant(SMALLEST, v.F64))
+    for apart, _, reach in factors():
+        widest.value = v.maximum(abs(apart).fold(v.maximum), widest.value)
+        furthest.value = v.maximum(reach.fold(v.maximum), furthest.value)
+    apart_scale, reach_scale = (v.constant(1, v.F64) / top.value for top in (widest, furthest))
+    lead, magnitude = Cell(v.constant(0, v.F64)), Cell(v.constant(0, v.F64))
+    for apart, toward, reach in factors():
+        lead.value += (apart * apart_scale * (toward * reach_scale)).fold()
+        magnitude.value += (abs(apart) * apart_scale * (reach * reach_scale)).fold()
+    return lead.value > magnitude.value * rounding
+
+
+@emitted()
+def _measure_norm(centers: Array, j: Value, norms: Array) -> None:
+    high, low, count = (Cell(v.constant(0, v.F64)) for _ in range(3))
+    for start, stop, lanes in v.stretches(centers.shape[1], (TARGET.lanes, 1)):
+        highs, lows, counts = (Cell(v.constant(0, v.F64, lanes)) for _ in range(3))
+        for column in v.loop(start, stop, lanes):
+            value = centers.load((j, column), lanes).to(v.F64)
+            highs.value, lost = two_sum(highs.value, value * value)
+            lows.value += lost
+            counts.value += v.where(value.equals(0), v.constant(0, v.F64), 1)
+        for part in [highs.value] if lanes == 1 else [highs.value[at] for at in range(lanes)]:
+            high.value, lost = two_sum(high.value, part)
+            low.value += lost
+        low.value += lows.value.fold()
+        count.value += counts.value.fold()
+    norms[j, 0], norms[j, 1], norms[j, 2] = high.value, low.value, count.value
+
+
+@kernel
+def measure_norms(centers: Any, norms: Any) -> None:
+    for j in range(len(centers)):
+        _measure_norm(centers, j, norms)
+
+
+@inlined
+def weight_of(weights: Any, row: int) -> Any:
+    """An empty array stands for unit weights."""
+    return weights[row] if len(weights) else 1.0
+
+
+@kernel
+def measure_labelled(
+    rows: Any, at: Any, centers: Any, labels: Any, weights: Any, out: Any
+) -> float:
+    """Write each row's squared distance to its labelled centre, and return the weighted sum."""
+    cost = 0.0
+    for p in range(len(at)):
+        out[p] = squared_distance(rows, at[p], centers, labels[p])
+        weight = weight_of(weights, p)
+        if weight > 0:
+            cost += weight * out[p]
+    return cost
+
+
+@kernel
+def measure_moves(before: Any, after: Any, out: Any) -> float:
+    """Write each centre's squared move, and return the sum."""
+    total = 0.0
+    for j in range(len(before)):
+        out[j] = squared_distance(before, j, after, j)
+        total += out[j]
+    return total
+
+
+@kernel
+def weighted_median(distances: Any, weights: Any, octaves: Any) -> float:
+    """Count the positive distances into `octaves`, and return the power of two at its median."""
+    for row in range(len(distances)):
+        if distances[row] > 0:
+            octaves[np.float64(distances[row]).view(np.uint64) >> 52] += weight_of(weights, row)
+    below = total = 0.0
+    for octave in range(len(octaves)):
+        total += octaves[octave]
+    for octave in range(len(octaves)):
+        below += octaves[octave]
+        if below > total / 2:
+            return math.pow(2.0, octave - 1023.0)
+    return 0.0

@@ -1,0 +1,206 @@
+"""Nearest centres: screen a panel of rows cheaply, then decide the doubtful ones exactly."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..compiler import vector as v
+from ..compiler.decorators import inlined, kernel
+from ..compiler.target import TARGET
+from ..compiler.vector import Array, Cell, Value, emitted
+from .exact import is_nearer, prefetch_row, squared_distance
+from .panel import (
+    BEST,
+    GUESS,
+    LOWER,
+    PANEL,
+    ROUND_DOWN,
+    ROUND_UP,
+    SECOND,
+    SLACK,
+    UPPER,
+    Batch,
+    Panel,
+    lanes_in_use,
+    lower_bound,
+    scatter,
+    score_limit,
+    upper_bound,
+)
+
+DONE, NOT_FINITE, TOO_COARSE = range(3)
+
+
+@kernel
+def search(
+    rows: Any,
+    at: Any,
+    ids: Any,
+    centers: Any,
+    screen: Any,
+    panel: Any,
+    labels: Any,
+    recorder: Any,
+    patience: float,
+) -> int:
+    """Label rows `ids`, which lie in `rows` at positions `at`.
+
+    The recorder, from `pruning`, lists the centres that each block of rows must be compared with,
+    and keeps the bounds that the search finds. The search gives up with TOO_COARSE when rows need
+    more than `patience` rechecks each. NOT_FINITE says that some distance overflowed or was NaN;
+    all finite rows are still labelled correctly.
+    """
+    status, rechecks, exact = DONE, 0, panel.exact
+    for block in range(0, len(ids), recorder.block_rows):
+        if rechecks > patience * (block + 2 * PANEL):
+            return TOO_COARSE
+        n_listed = _list_centers(recorder, screen, ids, block, labels, panel)
+        if n_listed == 0:
+            continue
+        for first in range(block, min(block + recorder.block_rows, len(ids)), PANEL):
+            lanes = doubtful = _rank(recorder, screen, rows, at, ids, first, panel, n_listed)
+            while lanes:
+                lane = v.lowest_bit(lanes)
+                lanes &= lanes - 1
+                prefetch_row(rows, at[first + lane])
+            lanes = doubtful
+            while lanes:
+                lane = v.lowest_bit(lanes)
+                lanes &= lanes - 1
+                guess = panel.labels[GUESS, lane]
+                exact[GUESS, lane] = squared_distance(rows, at[first + lane], centers, guess)
+                if not exact[GUESS, lane] < math.inf:
+                    status = NOT_FINITE
+                exact[BEST, lane], exact[SECOND, lane] = math.inf, 1e308
+            if doubtful:
+                n_hits = _shortlist(recorder, screen, panel, n_listed, doubtful)
+                rechecks += _decide(rows, at, first, centers, panel, n_hits, doubtful)
+                _tighten(screen, panel, doubtful)
+            _record(recorder, screen, ids, first, labels, panel, n_listed)
+    return status
+
+
+@emitted(int)
+def _list_centers(
+    recorder: Any, screen: Any, ids: Array, block: Value, labels: Array, panel: Panel
+) -> Any:
+    return recorder.list_centers(screen.centers.shape[0], ids, block, labels, panel)
+
+
+@emitted(int)
+def _rank(
+    recorder: Any,
+    screen: Any,
+    rows: Any,
+    at: Array,
+    ids: Array,
+    first: Value,
+    panel: Panel,
+    n_listed: Value,
+) -> Value:
+    """Guess each row's centre, bound both sides, and return the mask of rows left in doubt."""
+    batch, listed = Batch(rows, at, ids, first), recorder.listed(panel, n_listed)
+    panel.bounds[SLACK, 0] = screen.load(batch, panel)
+    # Scores order as their bits do, and integer comparisons have more execution ports.
+    least, second = (Cell(v.constant(math.inf, v.F32, PANEL).view(v.I32)) for _ in range(2))
+    guess = Cell(listed[0].broadcast(PANEL))
+    for position, score in screen.scores(batch, panel, listed):
+        bits = score.view(v.I32)
+        guess.value = v.where(bits < least.value, listed[position], guess.value)
+        second.value = v.minimum(v.maximum(bits, least.value), second.value)
+        least.value = v.minimum(bits, least.value)
+    slack = panel.bounds.load((SLACK, 0), PANEL)
+    most = least.value.view(v.F32) + screen.width(guess.value, panel)
+    panel.bounds[UPPER, 0] = upper = upper_bound(most, slack, screen)
+    panel.bounds[LOWER, 0] = lower = lower_bound(second.value.view(v.F32), slack, screen)
+    panel.labels[GUESS, 0] = panel.labels[BEST, 0] = guess.value
+    return (~(upper < lower) & lanes_in_use(ids, first)).mask()
+
+
+@emitted(int)
+def _shortlist(recorder: Any, screen: Any, panel: Panel, n_listed: Value, doubtful: Value) -> Value:
+    """List the centres that may be as near as the guess, and bound the distance to the rest."""
+    listed, slack = recorder.listed(panel, n_listed), panel.bounds.load((SLACK, 0), PANEL)
+    in_doubt = doubtful.lanes_set(PANEL)
+    limit = score_limit(v.where(in_doubt, panel.exact.load((GUESS, 0), PANEL), 0), slack, screen)
+    unbounded = v.where((~(limit < math.inf)).mask().equals(0), v.constant(0, v.I32), -1)
+    # As unsigned numbers, the scores within the limit come after all others.
+    beyond = v.where(in_doubt, limit.view(v.I32) + 1, 0)
+    rest, count = Cell(v.constant(-1, v.I32, PANEL)), Cell(v.constant(0))
+    for position in v.loop(0, n_listed):
+        excess = panel.scores.load((position, 0), PANEL).view(v.I32) - beyond
+        rest.value = v.call("llvm.umin", excess, rest.value)
+        panel.hits[count.value, 0] = position
+        any_within = excess.fold(Value.__or__, TARGET.lanes) | unbounded
+        count.value += (~(any_within < 0).mask().equals(0)).to(v.I64)
+    for hit in v.loop(0, count.value):
+        position = panel.hits[hit, 0]
+        within = ~(panel.scores.load((position, 0), PANEL) > limit) & in_doubt
+        panel.hits[hit, 0], panel.hits[hit, 1] = listed[position].to(v.I64), within.mask()
+    least = v.where(rest.value < 0, math.inf, (rest.value + beyond).view(v.F32))
+    settled = panel.bounds.load((LOWER, 0), PANEL)
+    panel.bounds[LOWER, 0] = v.stored_whole(
+        v.where(in_doubt, lower_bound(least, slack, screen), settled)
+    )
+    return count.value
+
+
+@inlined
+def _decide(
+    rows: Any, at: Any, first: int, centers: Any, panel: Any, n_hits: int, unclaimed: int
+) -> int:
+    """Compare the shortlisted centres in index order, so that the screen cannot sway a tie.
+
+    `unclaimed` has a bit for each row that no centre on the list has been offered to yet. Such a
+    row holds the screen's guess meanwhile, so its label is always the number of a centre.
+    """
+    labels, exact, rechecks = panel.labels, panel.exact, 0
+    for hit in range(n_hits):
+        j, lanes = panel.hits[hit, 0], panel.hits[hit, 1]
+        while lanes:
+            lane = v.lowest_bit(lanes)
+            lanes &= lanes - 1
+            row, holder, held = at[first + lane], labels[BEST, lane], exact[BEST, lane]
+            if held == 0:  # unbeatable
+                exact[SECOND, lane] = 0
+                continue
+            distance = exact[GUESS, lane]
+            if j != labels[GUESS, lane]:
+                distance = squared_distance(rows, row, centers, j)
+                rechecks += 1
+            is_first = unclaimed >> lane & 1
+            if is_first or is_nearer(rows, row, centers, j, distance, holder, held):
+                labels[BEST, lane], exact[BEST, lane], distance = j, distance, held
+            if distance < exact[SECOND, lane]:
+                exact[SECOND, lane] = distance
+        unclaimed &= ~panel.hits[hit, 1]
+    return rechecks
+
+
+@emitted()
+def _tighten(screen: Any, panel: Panel, doubtful: Value) -> None:
+    """Put the exact distances of the rechecked rows in their bounds."""
+    in_doubt = doubtful.lanes_set(PANEL)
+    best, second = (
+        (v.sqrt(v.where(in_doubt, panel.exact.load((line, 0), PANEL), 0)) * screen.scale).to(v.F32)
+        for line in (BEST, SECOND)
+    )
+    upper, lower = (panel.bounds.load((line, 0), PANEL) for line in (UPPER, LOWER))
+    least = v.minimum(second * ROUND_DOWN - 1e-30, lower)
+    panel.bounds[UPPER, 0] = v.stored_whole(v.where(in_doubt, best * ROUND_UP + 1e-30, upper))
+    panel.bounds[LOWER, 0] = v.stored_whole(v.where(in_doubt, least, lower))
+
+
+@emitted()
+def _record(
+    recorder: Any,
+    screen: Any,
+    ids: Array,
+    first: Value,
+    labels: Array,
+    panel: Panel,
+    n_listed: Value,
+) -> None:
+    scatter(ids, first, [(panel.labels.row(BEST), labels)])
+    recorder.record(screen, ids, first, panel, n_listed)

@@ -1,0 +1,197 @@
+"""Bounds that outlive an iteration, and spare distances by the triangle inequality.
+
+`RowBounds` are Hamerly's: for each row, an upper bound on the distance to its centre and a lower
+bound on the distance to any other. They spare whole rows, and suit searches that are cheap anyway.
+
+`BlockMargins` are like Elkan's bounds for each centre, but shared by a block of similar rows, so
+that the block still fills a tile and the bounds fit in memory. A margin is a lower bound on how
+much further a centre is from any of the block's rows than that row's own centre.
+
+All bounds are rounded outwards, so a tie always reaches the exact recheck.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..compiler import lists
+from ..compiler import vector as v
+from ..compiler.decorators import kernel
+from ..compiler.vector import Array, Cell, Value, emitted
+from .panel import (
+    BEST,
+    LOWER,
+    PANEL,
+    ROUND_DOWN,
+    ROUND_UP,
+    SLACK,
+    UPPER,
+    Panel,
+    lanes_in_use,
+    lower_bound,
+    scatter,
+    stored_scores,
+    transposed_fours,
+)
+
+NEAR = 6  # centres on a row's list, its own included
+
+
+class RowBounds(NamedTuple):
+    bounds: Any  # upper and lower for each row; empty to keep none
+    near: Any = np.empty((0, 0), np.int32)  # if not empty: each row's nearest centres, in order
+    lengths: Any = np.empty((0, 0), np.float32)  # and roughly how far they are
+    discounts: Any = np.empty(
+        0, np.float32
+    )  # factors on each centre's squared distances, for that order
+    block_rows: Any = PANEL
+
+    def list_centers(self, k: Value, *_: Any) -> Value:
+        return k
+
+    def listed(self, panel: Panel, count: Value) -> Any:
+        return panel.every.view(v.I32, count)
+
+    def record(self, screen: Any, ids: Array, first: Value, panel: Panel, n_listed: Value) -> None:
+        with v.when(self.bounds.shape[1] > 0):
+            lines = map(panel.bounds.row, (UPPER, LOWER))
+            scatter(ids, first, list(zip(lines, map(self.bounds.row, (0, 1)), strict=True)))
+        with v.when(self.near.shape[0] > 0):
+            self._record_near(screen, ids, first, panel, n_listed)
+
+    def _record_near(self, screen: Any, ids: Array, first: Value, panel: Panel, k: Value) -> None:
+        """Each score carries its centre in its low bits, and sinks through a sorted list."""
+        own = panel.labels.load((BEST, 0), PANEL)
+        low_bits = (v.constant(1) << (v.constant(64) - v.call_with_flag("llvm.ctlz", k))).to(
+            v.I32
+        ) - 1
+        keys = [Cell(v.constant(0x7FFFFFFF, v.I32, PANEL)) for _ in range(NEAR - 1)]
+        for j, score in stored_scores(panel, k):
+            key = (v.minimum(score, 1e38) * self.discounts[j]).view(
+                v.I32
+            ) & ~low_bits | panel.every[j]
+            key = v.where(own.equals(panel.every[j]), 0x7FFFFFFF, key)
+            for held in keys:
+                held.value, key = v.minimum(key, held.value), v.maximum(key, held.value)
+        for slot, held in enumerate(keys):
+            panel.scores[slot, 0] = held.value.view(v.F32)
+            panel.scores[slot + NEAR, 0] = (held.value & low_bits).view(v.F32)
+        for lane in v.loop(0, v.minimum(ids.shape[0] - first, PANEL)):
+            row = ids[first + lane]
+            self.near[row, 0] = panel.labels[BEST, lane]
+            self.lengths[row, 0] = panel.bounds[UPPER, lane]
+            for rank in v.loop(1, self.near.shape[1]):
+                self.near[row, rank] = j = panel.scores[rank - 1 + NEAR, lane].view(v.I32)
+                self.lengths[row, rank] = v.sqrt(panel.scores[rank - 1, lane] / self.discounts[j])
+
+
+class BlockMargins(NamedTuple):
+    margins: Any  # for each block and centre, the high half of a float32; negative if unknown
+    drift: Any
+    block_rows: Any
+
+    def list_centers(
+        self, k: Value, ids: Array, block: Value, labels: Array, panel: Panel
+    ) -> Value:
+        """Shrink the margins by the drift, and list the centres whose margin is gone."""
+        margins = self.margins.row(block // self.block_rows)
+        stop = v.minimum(block + self.block_rows, ids.shape[0])
+        own = Cell(v.constant(0, v.F32))
+        for p in v.loop(block, stop):
+            own.value = v.maximum(self.drift[labels[ids[p]]], own.value)
+        any_gone = Cell(v.constant(0, v.BIT))
+        for j, lanes in v.sweep(k, lists.WIDTHS):
+            drift = self.drift.load(j, lanes) + own.value
+            margin = _widened(margins.load(j, lanes)) - drift
+            margins[j] = halved = _halved(margin)
+            any_gone.value |= (halved < 0).mask() > 0
+        count = Cell(v.constant(0))
+        with v.when(any_gone.value):
+            for p in v.loop(block, stop):
+                margins[labels[ids[p]]] = v.constant(-1, v.I16)
+            for j, lanes in v.sweep(k, lists.WIDTHS):
+                halved = margins.load(j, lanes)
+                lists.append(halved < 0, j, panel.some, count)
+                margins[j] = v.where(halved < 0, _halved(v.constant(1e38, v.F32)), halved)
+        return count.value
+
+    def listed(self, panel: Panel, count: Value) -> Any:
+        return panel.some.view(v.I32, count)
+
+    def record(self, screen: Any, ids: Array, first: Value, panel: Panel, n_listed: Value) -> None:
+        margins = self.margins.row(first // self.block_rows)
+        labels = panel.labels.load((BEST, 0), PANEL)
+        slack, upper = (panel.bounds.load((line, 0), PANEL) for line in (SLACK, UPPER))
+        reach = v.where(lanes_in_use(ids, first), slack + upper, -math.inf)
+        for position in v.loop(0, n_listed):
+            j = panel.some[position]
+            leads = lower_bound(panel.scores.load((position, 0), PANEL), reach, screen)
+            leads = v.where(labels.equals(j), math.inf, v.maximum(leads, 0))
+            margins[j] = v.minimum(_halved(leads.fold(v.minimum)), margins[j])
+
+
+def _halved(value: Value) -> Value:
+    """Rounded towards zero."""
+    return (value.view(v.I32) >> 16).to(v.I16)
+
+
+def _widened(halved: Value) -> Value:
+    return (halved.to(v.I32) << 16).view(v.F32)
+
+
+@kernel
+def measure_drift(moves: Any, scale: float, drift: Any) -> None:
+    """Upper bounds on how far the centres moved: zero only for those that did not."""
+    for j in range(len(moves)):
+        drift[j] = min(math.sqrt(moves[j]) * scale * ROUND_UP + 1e-30, 3e38) if moves[j] else 0.0
+
+
+@kernel
+def plan_decay(drift: Any, gaps: Any, decay: Any) -> None:
+    """For each centre, how far it moved, how far any other did, and its gap to the nearest."""
+    furthest, second = 0.0, 0.0
+    for j in range(len(drift)):
+        second = max(second, min(furthest, drift[j]))
+        furthest = max(furthest, drift[j])
+    for j in range(len(drift)):
+        decay[j, 0], decay[j, 1] = drift[j], second if drift[j] == furthest else furthest
+        decay[j, 2] = gaps[j]
+
+
+@emitted(int)
+def _loosen(labels: Array, bounds: Array, decay: Array, start: Value, ids: Array) -> Value:
+    count, decay = Cell(v.constant(0)), decay.view(v.F32, decay.shape[0], 4)
+    for offset, lanes in v.sweep(ids.shape[0], lists.WIDTHS):
+        row = start + offset
+        lines = [decay.row(labels[row + lane]) for lane in range(lanes)]
+        if lanes == 1:
+            own, other, gap = (lines[0][at] for at in range(3))
+        else:
+            fours = [v.join([line.load(0, 4) for line in lines[offset::4]]) for offset in range(4)]
+            own, other, gap, _ = transposed_fours(*fours)
+        bounds[0, row] = upper = (bounds.load((0, row), lanes) + own) * ROUND_UP
+        lower = v.maximum(bounds.load((1, row), lanes) - other, gap - upper)
+        bounds[1, row] = lower = lower * ROUND_DOWN
+        lists.append(~(upper < lower), row, ids, count)
+    return count.value
+
+
+@kernel
+def loosen(labels: Any, bounds: Any, decay: Any, start: int, ids: Any) -> int:
+    """Loosen the bounds of len(ids) rows from `start`, and list those that need a search."""
+    return int(_loosen(labels, bounds, decay, start, ids))
+
+
+@kernel
+def sort_by_label(labels: Any, starts: Any, out: Any) -> None:
+    """A counting sort of the row numbers. `starts` has a zero for each label, and one more."""
+    for row in range(len(labels)):
+        starts[labels[row] + 1] += 1
+    for label in range(1, len(starts)):
+        starts[label] += starts[label - 1]
+    for row in range(len(labels)):
+        out[starts[labels[row]]] = row
+        starts[labels[row]] += 1

@@ -1,0 +1,1 @@
+"""The loops behind the certificates and the exact laws of the lab."""

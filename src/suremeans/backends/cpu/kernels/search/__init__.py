@@ -1,0 +1,1 @@
+"""The loops that move rows and centres to lower the cost."""

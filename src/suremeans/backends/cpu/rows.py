@@ -1,0 +1,261 @@
+"""The caller's data, read in place where the kernels can and a block at a time otherwise."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from suremeans.util.threads import Threads, spans
+from suremeans.util.types import Floats, Integers
+
+from .kernels.assign import gather
+from .kernels.assign.exact import Csr
+from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canonical
+
+MOST_ROWS = 2**32 - 1  # row numbers are uint32
+BLOCK_BYTES = 1 << 20  # the most that is converted at once
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class NotFiniteError(ValueError):
+    def __init__(self, row: int, column: int, value: float, name: str = "Input X") -> None:
+        super().__init__(row, column, value, name)
+
+    def __str__(self) -> str:
+        row, column, value, name = self.args
+        return (
+            f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column "
+            f"{column} (counting from 0). Fill or drop missing and infinite values before "
+            "clustering."
+        )
+
+
+def numbered(start: int, stop: int) -> Integers:
+    return np.arange(start, stop, dtype=np.uint32)
+
+
+def read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A view that protects the caller's data, and gives every input the same compiled kernels."""
+    view = array.view(np.ndarray)
+    view.setflags(write=False)
+    return view
+
+
+UNIT_WEIGHTS = read_only(np.empty(0))  # an empty array stands for a weight of one in every row
+
+
+def narrowest_float(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
+    return _FLOATS[not all(np.can_cast(dtype, np.float32) for dtype in dtypes)]
+
+
+def is_kernel_type(array: NDArray[Any]) -> bool:
+    dtype = array.dtype
+    return (dtype.kind in "biu" or dtype in _FLOATS) and dtype.isnative and array.flags.aligned
+
+
+class Rows(ABC):
+    """A table of numbers that hands out rows as float32 or float64."""
+
+    is_sparse = False
+
+    def __init__(
+        self, shape: tuple[int, int], dtype: np.dtype[Any], nbytes: int, in_place: bool
+    ) -> None:
+        if shape[0] > MOST_ROWS:
+            raise ValueError(f"X has {shape[0]:,} rows; the limit is {MOST_ROWS:,}.")
+        self.shape, self.dtype, self.nbytes, self.in_place = shape, dtype, nbytes, in_place
+        self.values_per_row: float = shape[1]
+
+    @property
+    def most_per_read(self) -> int:
+        if self.in_place:
+            return 1 << 17
+        return max(1, int(BLOCK_BYTES / (self.values_per_row * self.dtype.itemsize + 8)))
+
+    @abstractmethod
+    def read(self, ids: Integers) -> tuple[Any, Integers]:
+        """Storage for the kernels that holds these rows, and where in it each one lies."""
+
+    def take(self, ids: Integers) -> Floats:
+        """A dense copy of these rows."""
+        block, at = self.read(ids)
+        taken: Floats = block.take(at, axis=0)
+        return taken
+
+    def subset(self, ids: Integers, threads: Threads) -> Rows:
+        """A copy of these rows."""
+        return ArrayRows(self.take(ids))
+
+    def find_non_finite(self, ids: Integers) -> tuple[int, int, float] | None:
+        """Row, column and value of the first NaN or infinity among these rows."""
+        values = self.take(ids)
+        for p, column in np.argwhere(~np.isfinite(values))[:1]:
+            return ids[p], column, values[p, column]
+        return None
+
+    def require_finite(self, ids: Integers) -> None:
+        step = max(1, int(BLOCK_BYTES / (8 * self.values_per_row + 8)))
+        for start in range(0, len(ids), step):
+            if found := self.find_non_finite(ids[start : start + step]):
+                raise NotFiniteError(*found) from None
+
+
+class ArrayRows(Rows):
+    def __init__(self, array: NDArray[Any]) -> None:
+        flags = array.flags
+        in_place = array.dtype in _FLOATS and flags.c_contiguous and flags.aligned
+        dtype = array.dtype if in_place else narrowest_float(array.dtype)
+        super().__init__((len(array), array.shape[1]), dtype, array.nbytes, in_place)
+        self._array = read_only(array)
+        self._gather = None if in_place else _gatherer(self._array)
+
+    def read(self, ids: Integers) -> tuple[Any, Integers]:
+        if self._gather is None:
+            return self._array, ids
+        block = np.empty((len(ids), self.shape[1]), self.dtype)
+        self._gather(ids, block)
+        return read_only(block), numbered(0, len(ids))
+
+    def subset(self, ids: Integers, threads: Threads) -> Rows:
+        return dense_rows(self._array[ids])
+
+
+def _gatherer(array: NDArray[Any]) -> Callable[[Integers, Floats], None]:
+    if array.flags.c_contiguous and is_kernel_type(array):
+        return partial(gather.gather_rows, array)
+    if array.flags.c_contiguous and array.flags.aligned and array.dtype == np.float16:
+        return partial(gather.gather_float16, array.view(np.uint16))
+    if is_kernel_type(array) and not any(stride % array.itemsize for stride in array.strides):
+        down, across = (stride // array.itemsize for stride in array.strides)
+        like = np.empty(0, array.dtype)
+        return partial(gather.gather_strided, array.ctypes.data, down, across, like)
+    return partial(_convert, array)
+
+
+def _convert(array: NDArray[Any], ids: Integers, out: Floats) -> None:
+    out[:] = array[ids]
+
+
+class ColumnRows(Rows):
+    """Runs of consecutive rows, each held as one array per column, of types that may differ."""
+
+    def __init__(self, runs: Sequence[Sequence[NDArray[Any]]]) -> None:
+        self._runs = runs  # keeps the addresses below alive
+        self._starts = np.cumsum([0] + [len(run[0]) for run in runs])
+        self._places = [self._locate(*pair) for pair in zip(runs, self._starts, strict=False)]
+        dtype = narrowest_float(*(like.dtype for run in self._places for _, like in run))
+        nbytes = sum(column.nbytes for run in runs for column in run)
+        super().__init__((int(self._starts[-1]), len(runs[0])), dtype, nbytes, in_place=False)
+
+    can_gather = staticmethod(is_kernel_type)
+
+    @staticmethod
+    def _locate(run: Sequence[NDArray[Any]], start: int) -> list[tuple[Any, Any]]:
+        by_type: dict[np.dtype[Any], list[tuple[int, int, int]]] = {}
+        for number, column in enumerate(run):
+            stride = column.strides[0]
+            place = number, column.ctypes.data - start * stride, stride
+            by_type.setdefault(column.dtype, []).append(place)
+        return [(np.array(places), np.empty(0, dtype)) for dtype, places in by_type.items()]
+
+    def read(self, ids: Integers) -> tuple[Any, Integers]:
+        block = np.empty((len(ids), self.shape[1]), self.dtype)
+        runs, cuts = [0], [0, len(ids)]
+        if len(self._runs) > 1:
+            run_of = np.searchsorted(self._starts, ids, side="right") - 1
+            firsts = np.flatnonzero(np.diff(run_of, prepend=-1))
+            runs, cuts = run_of[firsts].tolist(), [*firsts.tolist(), len(ids)]
+        for run, start, stop in zip(runs, cuts, cuts[1:], strict=False):
+            for places, like in self._places[run]:
+                gather.gather_columns(places, like, ids[start:stop], block[start:stop])
+        return read_only(block), numbered(0, len(ids))
+
+
+def dense_rows(array: NDArray[Any]) -> Rows:
+    """The quickest reader for a two-dimensional array of numbers."""
+    rows = ArrayRows(array)
+    if rows.in_place:
+        return rows
+    if array.size * rows.dtype.itemsize <= BLOCK_BYTES:
+        return ArrayRows(np.array(array, rows.dtype, order="C"))
+    by_column = abs(array.strides[0]) < abs(array.strides[1]) and len(array) > array.shape[1]
+    return ColumnRows([list(array.T)]) if by_column and ColumnRows.can_gather(array) else rows
+
+
+class SparseRows(Rows):
+    """A SciPy CSR matrix. Entries that share a place add up, as they do in SciPy."""
+
+    is_sparse = True
+
+    def __init__(self, matrix: Any, threads: Threads) -> None:
+        self._matrix, self._stored = matrix, _as_csr(matrix)
+        data, indices, indptr = self._stored
+        n, d = matrix.shape
+
+        def inspect(start: int, stop: int) -> int:
+            if is_canonical(indices, indptr, start, stop, d):
+                return 0
+            return inspect_indices(indices, indptr, start, stop, np.zeros(d, np.uint32))
+
+        finding = MALFORMED
+        if len(indptr) == n + 1 and len(data) >= len(indices):
+            finding = max(threads.map(inspect, spans(n, 2 + 0.3 * len(data) / n)))
+        if finding == MALFORMED:
+            raise ValueError("X is a malformed sparse matrix: an index is out of range.")
+        in_place = finding != REPEATS and data.dtype in _FLOATS
+        dtype = narrowest_float(data.dtype)
+        super().__init__((n, d), dtype, data.nbytes + indices.nbytes, in_place)
+        self.values_per_row = len(data) / n
+        self._repeats = finding == REPEATS
+
+    def _copy(self, ids: Integers) -> Any:
+        block = self._matrix[ids]
+        if self._repeats:
+            block.sum_duplicates()
+        return block
+
+    def read(self, ids: Integers) -> tuple[Any, Integers]:
+        if self.in_place:
+            return self._stored, ids
+        if self._repeats or not is_kernel_type(self._stored.data):
+            block = _as_csr(self._copy(ids).astype(self.dtype, copy=False))
+        else:
+            block = Csr(*map(read_only, gathered(self._stored, ids, self.dtype)))
+        return block, numbered(0, len(ids))
+
+    def take(self, ids: Integers) -> Floats:
+        taken: Floats = self._copy(ids).astype(self.dtype, copy=False).toarray()
+        return taken
+
+    def subset(self, ids: Integers, threads: Threads) -> Rows:
+        return SparseRows(self._copy(ids).astype(self.dtype, copy=False), threads)
+
+    def find_non_finite(self, ids: Integers) -> tuple[int, int, float] | None:
+        block = self._copy(ids).tocoo()
+        for entry in np.flatnonzero(~np.isfinite(block.data))[:1]:
+            return ids[block.row[entry]], block.col[entry], block.data[entry]
+        return None
+
+
+def gathered(rows: Csr, ids: Integers, dtype: np.dtype[Any]) -> Csr:
+    """A copy of these rows, with values of this type."""
+    indptr = np.empty(len(ids) + 1, rows.indptr.dtype)
+    gather.count_entries(rows.indptr, ids, indptr)
+    copy = Csr(np.empty(indptr[-1], dtype), np.empty(indptr[-1], rows.indices.dtype), indptr)
+    gather.gather_entries(rows, ids, copy)
+    return copy
+
+
+def rows_of(X: Any, threads: Threads) -> Rows:
+    return SparseRows(X, threads) if sparse.issparse(X) else dense_rows(X)
+
+
+def _as_csr(matrix: Any) -> Csr:
+    parts = matrix.data, matrix.indices, matrix.indptr
+    return Csr(*(read_only(np.ascontiguousarray(part)) for part in parts))

@@ -1,0 +1,205 @@
+"""Centres made ready for a pass over the rows, with the screen that suits their shape.
+
+The choice of screen changes only the speed: the exact recheck settles every label.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from suremeans.util.threads import Span, Threads, spans
+from suremeans.util.types import Floats, Integers, Labels
+
+from .kernels.assign import direct, quantized, sparse
+from .kernels.assign.exact import NormedCenters, measure_moves, measure_norms
+from .kernels.assign.nearest import NOT_FINITE, TOO_COARSE, search
+from .kernels.assign.pruning import RowBounds, measure_drift
+from .kernels.compiler.target import TARGET
+from .rows import Rows, numbered, read_only
+
+_NO_BOUNDS = RowBounds(np.empty((2, 0), np.float32))
+_LEAST_SPARE = 10
+_BYTES_PER_ROW = 36  # of labels, bounds and distances, which share the memory budget
+
+
+class Screens:
+    """What the screens of one set of rows share: a frame of reference, and the coded rows."""
+
+    def __init__(self, rows: Rows, threads: Threads, reused: bool, typical: Integers) -> None:
+        self.rows, self.threads, self._reused = rows, threads, reused
+        self.is_sparse = rows.is_sparse
+        self._codes: Floats | None = None
+        self.origin, self.scale = np.empty(0), 1.0
+        if not self.is_sparse:
+            self._place_origin(typical)
+
+    def _place_origin(self, typical: Integers) -> None:
+        """Put the bulk of the rows near zero at unit scale, whatever the outliers do."""
+        sample = self.rows.take(typical)
+        self.origin = np.empty_like(sample[0])
+        ordered = np.empty((len(sample), direct.SORTED_LANES), sample.dtype)
+        spread = direct.summarise_middle(sample, ordered, self.origin)
+        limit = 120 if self.rows.dtype == np.float32 else 1000  # the scale must fit the rows' type
+        self.scale = 2.0 ** -max(-limit, min(math.frexp(spread)[1], limit))
+
+    def exact(self, centers: Floats) -> Any:
+        """The centres as the exact distance takes them."""
+        if not self.is_sparse:
+            return centers
+        norms = np.empty((len(centers), 3))
+        self.threads.map(
+            lambda first, last: measure_norms(centers[first:last], norms[first:last]),
+            spans(len(centers), 0.6 * centers.shape[1]),
+        )
+        return NormedCenters(centers, norms)
+
+    def drift(self, before: Floats, after: Floats) -> Floats:
+        """How far each centre moved, in the screens' units, rounded up."""
+        moves, drift = np.empty(len(before)), np.empty(len(before), np.float32)
+        self.threads.map(
+            lambda i, j: measure_moves(before[i:j], after[i:j], moves[i:j]),
+            spans(len(before), 0.25 * before.shape[1]),
+        )
+        measure_drift(moves, self.scale, drift)
+        return drift
+
+    def floating(self, exact: Any, dtype: Any = np.float32) -> Any:
+        if not self.is_sparse:
+            return direct.direct_screen(exact, self.origin, self.scale, dtype)
+        screen = sparse.sparse_screen(exact, dtype)
+        self.threads.map(
+            lambda start, stop: sparse.fill_table(exact.values, start, stop, screen.table),
+            spans(len(screen.table), 0.4 * screen.table.shape[1]),
+        )
+        return screen
+
+    def quantized(self, centers: Floats, by_triangle: bool) -> Any:
+        n, d = self.rows.shape
+        if self._codes is None:
+            words = quantized.coded_words(d)
+            remember = self._reused and self.spare_bytes_per_row - 4 * words >= _LEAST_SPARE
+            self._codes = np.zeros((n if remember else 0, words), np.float32)
+        return quantized.quantized_screen(
+            centers, self.origin, self.scale, self._codes, by_triangle
+        )
+
+    @property
+    def spare_bytes_per_row(self) -> int:
+        """What is left of the memory budget: half the input or 48 bytes a row."""
+        held = 0 if self._codes is None else self._codes.nbytes
+        half = int(0.48 * self.rows.nbytes - held) // self.rows.shape[0]
+        return max(half - _BYTES_PER_ROW, _LEAST_SPARE)
+
+    def spans(self, nanoseconds: float, count: int | None = None, unit: int = 64) -> list[Span]:
+        """Spans of all rows, or of `count` of them, that cost this much each."""
+        count = self.rows.shape[0] if count is None else count
+        if not self.rows.in_place:
+            nanoseconds += 0.2 * self.rows.values_per_row
+        return spans(count, nanoseconds, unit=unit, most=self.rows.most_per_read)
+
+
+class Lookup:
+    """Finds the nearest of one set of centres. `nanoseconds` is a rough cost per row."""
+
+    def __init__(self, screens: Screens, centers: Floats) -> None:
+        self._screens = screens
+        self.exact = screens.exact(centers)
+        self.k, self.nanoseconds = len(centers), search_nanoseconds(screens, len(centers))
+        self._choices, self._switching = (
+            _screens_to_try(screens, self.exact, self.k),
+            threading.Lock(),
+        )
+        self._choice = next(self._choices)
+
+    @property
+    def screen(self) -> Any:
+        return self._choice[0]
+
+    def fix_screen(self) -> None:
+        """Settle on a screen now, by a few rows, for a pass whose result depends on the scores."""
+        n = self._screens.rows.shape[0]
+        if self._choice[1] < math.inf:
+            self.search(np.arange(0, n, -(-n // 256), dtype=np.uint32), np.empty(n, np.int32))
+            self._choice = self.screen, math.inf
+
+    def label_all(self) -> Labels:
+        labels = np.empty(self._screens.rows.shape[0], np.int32)
+        self._screens.threads.map(
+            lambda start, stop: self.search(numbered(start, stop), labels),
+            self._screens.spans(self.nanoseconds),
+        )
+        return labels
+
+    def gaps(self) -> Floats:
+        """Lower bounds on each centre's distance to the nearest other; zeros if they cost much."""
+        bounds, n = np.zeros((2, self.k), np.float32), self._screens.rows.shape[0]
+        if isinstance(self.screen, direct.DirectScreen) and n >= max(32 * self.k, 4096):
+            ids, centers, screen = numbered(0, self.k), self.exact, self.screen
+            labels, recorder = np.empty(self.k, np.int32), RowBounds(bounds)
+            search(
+                read_only(centers),
+                ids,
+                ids,
+                centers,
+                screen,
+                screen.panel(),
+                labels,
+                recorder,
+                math.inf,
+            )
+        return bounds[1, :]
+
+    def search(self, ids: Integers, labels: Labels, recorder: Any = _NO_BOUNDS) -> None:
+        """Write the labels of rows `ids` at those positions."""
+        block, at = self._screens.rows.read(ids)
+        status = TOO_COARSE
+        while status == TOO_COARSE:
+            screen, patience = choice = self._choice
+            panel = screen.panel()
+            status = search(block, at, ids, self.exact, screen, panel, labels, recorder, patience)
+            if status == TOO_COARSE:
+                with self._switching:
+                    if self._choice is choice:
+                        self._choice = next(self._choices)
+        if status == NOT_FINITE:
+            self._screens.rows.require_finite(ids)
+
+
+def _screens_to_try(screens: Screens, exact: Any, k: int) -> Iterator[tuple[Any, float]]:
+    """Quickest first, each with the rechecks per row at which the next is worth a try."""
+    saving = floating_nanoseconds(screens, k) - search_nanoseconds(screens, k)
+    if saving > 0:
+        affordable = 1 + saving / exact_nanoseconds(screens.rows)
+        for by_triangle, patience in (False, min(affordable, 2.5)), (True, affordable):
+            if (screen := screens.quantized(exact, by_triangle)) is not None:
+                yield screen, patience
+    yield screens.floating(exact), math.inf
+
+
+def floating_nanoseconds(screens: Screens, k: int) -> float:
+    values = screens.rows.values_per_row
+    if screens.is_sparse:
+        return 20 + values * (1 + k / 20) + k / 3
+    return 3 + 0.3 * values + k * (values + 3) / 36
+
+
+def _quantized_nanoseconds(screens: Screens, k: int) -> float:
+    n, d = screens.rows.shape
+    if not TARGET.byte_dot or screens.is_sparse or d > quantized.MOST_COLUMNS:
+        return math.inf
+    padded = max(d, 16)
+    return 60 + 0.35 * d + k * (padded + 36) / 152 + 0.4 * k * d / n
+
+
+def search_nanoseconds(screens: Screens, k: int) -> float:
+    return min(floating_nanoseconds(screens, k), _quantized_nanoseconds(screens, k))
+
+
+def exact_nanoseconds(rows: Rows) -> float:
+    """Roughly what one exact distance costs."""
+    return 3 + rows.values_per_row * (1.5 if rows.is_sparse else 0.17)

@@ -1,0 +1,73 @@
+"""What is asked of each block. These are plain functions, so that Dask can send them."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from suremeans.backends.cpu.kernels.assign.exact import weighted_median
+from suremeans.backends.cpu.tally import Sums
+from suremeans.backends.streamed.sources import Source
+from suremeans.backends.streamed.stream import Piece, Reader
+from suremeans.util.types import Floats, Labels
+
+
+def labels(centers: Floats, piece: Piece) -> Labels:
+    return piece.shard.labels(centers)
+
+
+def cost(centers: Floats, piece: Piece) -> float:
+    return piece.shard.cost(centers)
+
+
+def distances(centers: Floats, dtype: Any, piece: Piece) -> Floats:
+    return piece.shard.distances(centers, dtype)
+
+
+class Counts(NamedTuple):
+    sums: Sums
+    cost: float
+    octaves: Floats  # the weight of the rows in each octave of squared distance
+
+    def merged(self, other: Counts) -> Counts:
+        self.sums.add(other.sums)
+        return Counts(self.sums, self.cost + other.cost, self.octaves + other.octaves)
+
+
+def counts(centers: Floats, piece: Piece) -> Counts:
+    shard, octaves = piece.shard, np.zeros(2048)
+    nearest = shard.nearest(centers)
+    weighted_median(nearest.squared_distances, shard.weights, octaves)
+    sums = shard.tally_labels(nearest.labels, len(centers)).without_rows()
+    return Counts(sums, nearest.cost, octaves)
+
+
+class Furthest(NamedTuple):
+    reach: Floats
+    rows: Floats
+
+    def merged(self, other: Furthest) -> Furthest:
+        further = other.reach > self.reach
+        self.reach[further], self.rows[further] = other.reach[further], other.rows[further]
+        return self
+
+
+def furthest(centers: Floats, piece: Piece) -> Furthest:
+    reach, ids = piece.shard.furthest(centers)
+    return Furthest(reach, piece.shard.rows.take(ids).astype(centers.dtype, copy=False))
+
+
+def digest(reader: Reader, source: Source, number: int) -> str:
+    """A hash of a source's values that does not depend on how it is cut."""
+    hashes = [hashlib.sha256(f"{source.shape} {source.dtype}".encode()) for _ in range(4)]
+    most_rows = max(1, min(reader.most_rows, int(reader.most_bytes / source.row_bytes / 2)))
+    for X, weights, _ in source.blocks(most_rows, reader.most_bytes):
+        parts = [X.data, X.indices, np.diff(X.indptr)] if sparse.issparse(X) else [X]
+        for running, part in zip(
+            hashes, [() if weights is None else weights, *parts], strict=False
+        ):
+            running.update(np.ascontiguousarray(part).data)
+    return hashlib.sha256(b"".join(running.digest() for running in hashes)).hexdigest()

@@ -1,0 +1,80 @@
+"""A journal of a fit's costly answers, from which a killed fit is replayed.
+
+The file is an SQLite database, so an entry is there whole or not at all. Since a seed fixes a fit,
+a second run asks the same questions, and ends with the same bits as one that was never stopped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import sqlite3
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from suremeans.util.files import AnyPath
+
+Arrays: TypeAlias = list[NDArray[Any]]
+Recall: TypeAlias = Callable[[str, Callable[[], Arrays]], Arrays]
+
+VERSION = 1
+_APPLICATION = int.from_bytes(b"sure")
+
+
+def afresh(key: str, work: Callable[[], Arrays]) -> Arrays:
+    return work()
+
+
+class Checkpoint:
+    """Opens or starts the file. `options` are whatever must be the same for it to be resumed."""
+
+    def __init__(self, path: AnyPath, options: Mapping[str, Any]) -> None:
+        self._path = path
+        with self._transaction() as database:
+            [(application, version)] = database.execute(
+                "SELECT * FROM pragma_application_id, pragma_user_version"
+            )
+            if os.path.getsize(path) and application != _APPLICATION:
+                raise sqlite3.DatabaseError("it holds something else")
+            if version > VERSION:
+                raise ValueError(f"{path} is from a newer release. Upgrade suremeans.")
+            database.execute(f"PRAGMA application_id = {_APPLICATION}")
+            database.execute(f"PRAGMA user_version = {VERSION}")
+            database.execute("CREATE TABLE IF NOT EXISTS answers (key TEXT PRIMARY KEY, value)")
+        self.require_same(options)
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with contextlib.closing(sqlite3.connect(self._path)) as database, database:
+                database.execute("BEGIN")
+                yield database
+        except (sqlite3.Error, zipfile.BadZipFile) as error:
+            raise ValueError(f"{self._path} cannot be used as a checkpoint: {error}.") from None
+
+    def require_same(self, facts: Mapping[str, Any]) -> None:
+        for name, value in facts.items():
+            text = json.dumps(value)
+            [stored] = self.recall(f"fact {name}", [np.array(text)].copy)
+            if stored != text:
+                raise ValueError(
+                    f"The checkpoint {self._path} is from a fit that differs in its {name}. "
+                    "Delete it, or name another file."
+                )
+
+    def recall(self, key: str, work: Callable[[], Arrays]) -> Arrays:
+        """The stored answer, or else a new one, which is stored."""
+        with self._transaction() as database:
+            for (packed,) in database.execute("SELECT value FROM answers WHERE key = ?", [key]):
+                return list(np.load(io.BytesIO(packed)).values())
+        arrays, buffer = work(), io.BytesIO()
+        np.savez(buffer, *arrays)
+        with self._transaction() as database:
+            database.execute("REPLACE INTO answers VALUES (?, ?)", [key, buffer.getbuffer()])
+        return arrays

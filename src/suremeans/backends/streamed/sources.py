@@ -1,0 +1,120 @@
+"""Where streamed rows come from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from suremeans.backends.cpu.rows import Rows, numbered
+from suremeans.inputs.matrices import require_valid_weights
+from suremeans.util.types import Floats
+
+_RUN = 1 << 16
+
+
+class Block(NamedTuple):
+    X: Any  # an array in the stored type, or a CSR matrix
+    weights: Floats | None
+    first_row: int  # within the file or array that the source names
+
+
+class Source(Protocol):
+    """A run of rows that can be read in order, any number of times."""
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @property
+    def row_bytes(self) -> float:
+        """What a copy of one row takes."""
+
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        """The rows, with at most `most_bytes` allocated at a time to read them."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArraySource:
+    """An array, a memory map or a CSR matrix."""
+
+    X: Any
+    name: str = "Input X"
+    first_row: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.X.shape[0], self.X.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        dtype: np.dtype[Any] = self.X.dtype
+        return dtype
+
+    @cached_property
+    def row_bytes(self) -> float:
+        if not sparse.issparse(self.X):
+            return self.shape[1] * self.dtype.itemsize
+        # Summaries favour far rows, which tend to be long: so half are taken as drawn by length.
+        ends, n, nnz = self.X.indptr, self.shape[0], self.X.nnz
+        runs = (np.diff(ends[at : at + _RUN + 1]).astype(float) for at in range(0, n, _RUN))
+        length = (nnz / max(n, 1) + sum(run @ run for run in runs) / max(nnz, 1)) / 2
+        return float(8 + length * (self.dtype.itemsize + self.X.indices.itemsize))
+
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        start, n = 0, self.shape[0]
+        while start < n:
+            stop = min(n, start + most_rows)
+            if sparse.issparse(self.X):  # a slice is a copy, and some rows may be far longer
+                ends, entry = self.X.indptr[start : stop + 1], self.X.data.itemsize + 8
+                most = min(int(ends[-1]), int(ends[0]) + most_bytes // (2 * entry))
+                stop = start + max(1, int(ends.searchsorted(most, side="right")) - 1)
+            yield Block(self.X[start:stop], None, self.first_row + start)
+            start = stop
+
+
+class RowsSource:
+    """Rows that cannot be sliced where they lie, such as those of a data frame."""
+
+    def __init__(self, rows: Rows, dtype: np.dtype[Any], name: str = ArraySource.name) -> None:
+        self._rows, self.shape, self.dtype, self.name = rows, rows.shape, dtype, name
+        self.row_bytes = rows.shape[1] * dtype.itemsize
+
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        size = max(1, min(most_rows, most_bytes // (2 * self.row_bytes)))
+        for start in range(0, self.shape[0], size):
+            ids = numbered(start, min(start + size, self.shape[0]))
+            block = self._rows.take(ids) if self._rows.in_place else self._rows.read(ids)[0]
+            yield Block(block, None, start)
+
+
+def require_one_each(shape: tuple[int, ...], n: int) -> None:
+    if shape != (n,):
+        raise ValueError(f"sample_weight.shape == {shape}, expected {(n,)}: one per row.")
+
+
+class Weighted:
+    """A source with a weight for each of its rows, which is handed out in this unit."""
+
+    def __init__(self, source: Source, weights: Any, unit: float = 1.0) -> None:
+        self.name, self.shape, self.dtype = source.name, source.shape, source.dtype
+        self.row_bytes, self._source = source.row_bytes, source
+        self._weights, self._unit = weights, unit
+
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        start = 0
+        for X, _, first_row in self._source.blocks(most_rows, most_bytes):
+            weights = np.asarray(self._weights[start : start + X.shape[0]], np.float64) / self._unit
+            require_valid_weights(weights, first_row)
+            yield Block(X, weights, first_row)
+            start += X.shape[0]

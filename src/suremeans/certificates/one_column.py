@@ -1,0 +1,37 @@
+"""The multipliers that prove the optimum of one column.
+
+With a penalty z per cluster, F(i) is the least total for the first i values. The bound F(n) − k z
+is the optimum if z is what one more cluster would save.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from suremeans.backends.cpu.kernels.search import cutting
+from suremeans.backends.cpu.one_column import optimal_centers
+from suremeans.certificates.check.problem import Problem, Proof
+from suremeans.certificates.check.reductions import merge
+from suremeans.certificates.check.runs import sorted_line_bound
+from suremeans.inputs.matrices import as_shard
+
+SECONDS_PER_ROW, SECONDS_PER_CLUSTER = 2e-6, 5e-5
+
+
+def line_proof(problem: Problem) -> Proof:
+    merged, carry_back = merge(problem)
+    centered = replace(merged, rows=merged.rows - merged.rows[len(merged.rows) // 2])
+    shard = as_shard(centered.rows, centered.weights)
+    cost, with_one_more = (
+        shard.nearest(optimal_centers(shard, k, np.dtype(np.float64))).cost
+        for k in (problem.k, problem.k + 1)
+    )
+    penalty, n = max(cost - with_one_more, 0.0), len(merged.rows)
+    sums, totals = np.zeros((n + 1, *cutting.SUMS_SHAPE)), np.zeros(n + 1)
+    cutting.accumulate(centered.rows.ravel(), merged.weights, n // 2, 0, n, sums)
+    cuts, queue = np.zeros(n + 1, np.uint32), np.zeros((n + 1, 2), np.uint32)
+    cutting.cut(sums, penalty, 1, n + 1, totals, cuts, queue, np.zeros(2, np.int64))
+    multipliers = {"totals": totals, "penalty": np.array(penalty)}
+    return Proof(carry_back(sorted_line_bound(merged, multipliers)), "exact", multipliers)
