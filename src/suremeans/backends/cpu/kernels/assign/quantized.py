@@ -23,7 +23,7 @@ import numpy as np
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
 from ..compiler.target import TARGET
-from ..compiler.vector import Array, Cell, Value, emitted
+from ..compiler.vector import Array, Cell, Value, emitted, instruction
 from .panel import (
     FLOAT32_EPSILON,
     LEAST_SLACK,
@@ -138,15 +138,12 @@ def _add_products(sums: Value, rows: Value, center: Value) -> Value:
     for total, words in zip(sums.split(lanes), rows.split(lanes), strict=True):
         if _NARROW:
             name = "avx512.pmaddubs.w.512" if lanes == 16 else "avx2.pmadd.ub.sw"
-            pairs = v.instruction(f"llvm.x86.{name}", v.I16, 2 * lanes, words.view(v.I8), weights)
+            pairs = instruction(f"llvm.x86.{name}", v.I16, 2 * lanes, words.view(v.I8), weights)
             parts.append((total.view(v.I16) + pairs).view(v.I32))
         else:
-            name = (
-                f"x86.avx512.vpdpbusd.{32 * lanes}" if _OFFSET else "aarch64.neon.sdot.v4i32.v16i8"
-            )
-            parts.append(
-                v.instruction(f"llvm.{name}", v.I32, lanes, total, words.view(v.I8), weights)
-            )
+            vnni = f"llvm.x86.avx512.vpdpbusd.{32 * lanes}"
+            name = vnni if _OFFSET else "llvm.aarch64.neon.sdot.v4i32.v16i8"
+            parts.append(instruction(name, v.I32, lanes, total, words.view(v.I8), weights))
     return v.join(parts)
 
 
@@ -156,9 +153,8 @@ def _whole(sums: Value) -> Value:
     lanes = TARGET.lanes
     name = "llvm.x86.avx512.pmaddw.d.512" if lanes == 16 else "llvm.x86.avx2.pmadd.wd"
     ones = v.constant(1, v.I16, 2 * lanes)
-    return v.join(
-        [v.instruction(name, v.I32, lanes, part.view(v.I16), ones) for part in sums.split(lanes)]
-    )
+    parts = [instruction(name, v.I32, lanes, part.view(v.I16), ones) for part in sums.split(lanes)]
+    return v.join(parts)
 
 
 class QuantizedScreen(NamedTuple):
