@@ -1,7 +1,5 @@
 """The distance from every row to every centre."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -11,7 +9,7 @@ from ..compiler import vector as v
 from ..compiler.decorators import kernel
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import SMALLEST, squared_distance
-from .panel import PANEL, Batch, Panel, lanes_in_use
+from .panel import PANEL, Batch, Panel, lanes_in_use, rows_in_panel
 
 
 @emitted(int)
@@ -26,7 +24,7 @@ def _measure(screen: Any, rows: Any, at: Array, first: Value, panel: Panel, out:
         is_sure = (score > least) & (distance.to(out.kind) < math.inf)
         panel.scores[j, 0] = v.where(is_sure, distance, math.nan)
         unsure.value |= ~is_sure
-    for lane in v.loop(0, v.minimum(at.shape[0] - first, PANEL)):
+    for lane in v.loop(0, rows_in_panel(at, first)):
         for j, count in v.sweep(k, (4, 2, 1)):
             found = [panel.scores[j + offset, lane] for offset in range(count)]
             out[first + lane, j] = (v.vector_of(found) if count > 1 else found[0]).to(out.kind)

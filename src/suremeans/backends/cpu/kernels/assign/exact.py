@@ -1,9 +1,7 @@
 """Distances from direct differences in float64, which have the last word on every label."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +32,8 @@ class Csr(NamedTuple):
         start, stop = self.extent(i)
         sums = {lanes: Cell(v.constant(0, v.F64, lanes)) for lanes in (4, 1)}
         for offset, lanes in v.sweep(stop - start, list(sums)):
-            values = self.data.load(start + offset, lanes).to(v.F64)
-            sums[lanes].value = v.multiply_add(
-                values, others(start + offset, lanes), sums[lanes].value
-            )
+            values, total = self.data.load(start + offset, lanes).to(v.F64), sums[lanes]
+            total.value = v.multiply_add(values, others(start + offset, lanes), total.value)
         return sums[4].value.fold() + sums[1].value
 
     def squared_length(self, i: Value) -> Value:
@@ -75,21 +71,30 @@ def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def dense_distance(row: Array, center: Array) -> Value:
-    total = Cell(v.constant(0, v.F64))
-    for start, stop, lanes in v.stretches(row.shape[0], WIDTHS):
-        squares = Cell(v.constant(0, v.F64, lanes))
+def sum_of_squares(
+    gaps: Callable[[Value, int], Value], d: Value, widths: Sequence[int] = WIDTHS, kind: Any = v.F64
+) -> Value:
+    """Square and add up gaps(first column, lanes) over d columns."""
+    total = Cell(v.constant(0, kind))
+    for start, stop, lanes in v.stretches(d, widths):
+        squares = Cell(v.constant(0, kind, lanes))
         for column in v.loop(start, stop, lanes):
-            gap = row.load(column, lanes).to(v.F64) - center.load(column, lanes).to(v.F64)
+            gap = gaps(column, lanes)
             squares.value = v.multiply_add(gap, gap, squares.value)
         total.value += squares.value.fold()
+    return total.value
+
+
+def dense_distance(row: Array, center: Array) -> Value:
+    def gaps(column: Value, lanes: int) -> Value:
+        return row.load(column, lanes).to(v.F64) - center.load(column, lanes).to(v.F64)
+
+    total = Cell(sum_of_squares(gaps, row.shape[0]))
     if v.F64 in (row.kind, center.kind):  # squares of float32 differences cannot underflow
         with v.when(total.value < SMALLEST):
             for column, lanes in v.sweep(row.shape[0], WIDTHS):
-                same = (
-                    row.load(column, lanes).to(v.F64).equals(center.load(column, lanes).to(v.F64))
-                )
-                total.value = v.where((~same).mask().equals(0), total.value, SMALLEST)
+                a, b = (point.load(column, lanes).to(v.F64) for point in (row, center))
+                total.value = v.where((~a.equals(b)).mask().equals(0), total.value, SMALLEST)
     return total.value
 
 
@@ -164,9 +169,7 @@ def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Va
 
     def factors() -> Iterator[tuple[Value, Value, Value]]:
         for column, lanes in v.sweep(row.shape[0], WIDTHS[1:]):
-            x, a, b = (
-                point.load(column, lanes).to(v.F64) * 0.25 for point in (row, center, holder)
-            )
+            x, a, b = (p.load(column, lanes).to(v.F64) * 0.25 for p in (row, center, holder))
             yield a - b, (x - a) + (x - b), abs(x - a) + abs(x - b)
 
     widest, furthest = Cell(v.constant(SMALLEST, v.F64)), Cell(v.constant(SMALLEST, v.F64))

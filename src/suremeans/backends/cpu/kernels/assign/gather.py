@@ -1,7 +1,5 @@
 """Copies of chosen rows as floats, out of storage that the other kernels cannot read."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from numba import types
@@ -95,9 +93,8 @@ def _widened(bits: Value) -> Value:
     bits = bits.to(v.I32)
     magnitude, sign = bits & 0x7FFF, (bits >> 15) << 31
     # The exponent's bias grows by 112, and twice that fills it for infinity and NaN.
-    normal = (magnitude << 13) + v.where(
-        magnitude < 0x7C00, v.constant(112 << 23, v.I32), 224 << 23
-    )
+    bias = v.where(magnitude < 0x7C00, v.constant(112 << 23, v.I32), 224 << 23)
+    normal = (magnitude << 13) + bias
     subnormal = (magnitude.to(v.F32) * 2.0**-24).view(v.I32)
     return (v.where(magnitude < 0x400, subnormal, normal) | sign).view(v.F32)
 

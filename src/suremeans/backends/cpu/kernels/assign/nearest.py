@@ -1,7 +1,5 @@
 """Nearest centres: screen a panel of rows cheaply, then decide the doubtful ones exactly."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -133,16 +131,14 @@ def _shortlist(recorder: Any, screen: Any, panel: Panel, n_listed: Value, doubtf
         rest.value = v.call("llvm.umin", excess, rest.value)
         panel.hits[count.value, 0] = position
         any_within = excess.fold(Value.__or__, TARGET.lanes) | unbounded
-        count.value += (~(any_within < 0).mask().equals(0)).to(v.I64)
+        count.value += (any_within < 0).any().to(v.I64)
     for hit in v.loop(0, count.value):
         position = panel.hits[hit, 0]
         within = ~(panel.scores.load((position, 0), PANEL) > limit) & in_doubt
         panel.hits[hit, 0], panel.hits[hit, 1] = listed[position].to(v.I64), within.mask()
     least = v.where(rest.value < 0, math.inf, (rest.value + beyond).view(v.F32))
-    settled = panel.bounds.load((LOWER, 0), PANEL)
-    panel.bounds[LOWER, 0] = v.stored_whole(
-        v.where(in_doubt, lower_bound(least, slack, screen), settled)
-    )
+    settled, lower = panel.bounds.load((LOWER, 0), PANEL), lower_bound(least, slack, screen)
+    panel.bounds[LOWER, 0] = v.stored_whole(v.where(in_doubt, lower, settled))
     return count.value
 
 

@@ -1,14 +1,12 @@
 """Scaling rows to length one. What happens to a row depends on that row alone."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
 from ..compiler.vector import Array, Cell, Value, emitted
-from .exact import EPSILON, WIDTHS, Csr, prefetch_row
+from .exact import EPSILON, WIDTHS, Csr, prefetch_row, sum_of_squares
 from .panel import FLOAT32_EPSILON
 
 
@@ -54,17 +52,6 @@ def _stored(rows: Array | Csr, i: Value) -> Array:
     return entries.row(start).view(kind, stop - start)
 
 
-def _squared_length(row: Array) -> Value:
-    total = Cell(v.constant(0, v.F64))
-    for start, stop, lanes in v.stretches(row.shape[0], WIDTHS):
-        squares = Cell(v.constant(0, v.F64, lanes))
-        for at in v.loop(start, stop, lanes):
-            values = row.load(at, lanes).to(v.F64)
-            squares.value = v.multiply_add(values, values, squares.value)
-        total.value += squares.value.fold()
-    return total.value
-
-
 def leeway(precision: float, count: Any) -> Any:
     """How far from one a unit row's squared length may be. No row is then scaled twice."""
     return count * EPSILON + 16 * precision
@@ -78,7 +65,8 @@ def _peak(row: Array) -> Value:
 
 
 def _factor(row: Array) -> Value:
-    squared, count = _squared_length(row), row.shape[0]
+    count = row.shape[0]
+    squared = sum_of_squares(lambda column, lanes: row.load(column, lanes).to(v.F64), count)
     allowed = leeway(FLOAT32_EPSILON if row.kind == v.F32 else EPSILON, count.to(v.F64))
     factor = Cell(v.where(abs(squared - 1) <= allowed, 1, v.constant(1, v.F64) / v.sqrt(squared)))
     is_rounded = count.equals(1) & ~squared.equals(1)  # where a quotient would be exactly one

@@ -103,14 +103,18 @@ def in_lane(array: Array, first: Value, lane: Any) -> Value:
     return array[v.minimum(first + lane, array.shape[0] - 1)].to(v.I64)
 
 
+def rows_in_panel(ids: Array, first: Value) -> Value:
+    return v.minimum(ids.shape[0] - first, PANEL)
+
+
 def lanes_in_use(ids: Array, first: Value) -> Value:
-    count = v.minimum(ids.shape[0] - first, PANEL).to(v.I32)
+    count = rows_in_panel(ids, first).to(v.I32)
     return v.vector_of([v.constant(lane, v.I32) for lane in range(PANEL)]) < count
 
 
 def scatter(ids: Array, first: Value, copies: Sequence[tuple[Array, Array]]) -> None:
     """Copy each line's lanes to their rows' places in its target."""
-    for lane, count in v.sweep(v.minimum(ids.shape[0] - first, PANEL), (8, 1)):
+    for lane, count in v.sweep(rows_in_panel(ids, first), (8, 1)):
         for offset in range(count):
             row = ids[first + lane + offset]
             for line, target in copies:

@@ -10,8 +10,6 @@ much further a centre is from any of the block's rows than that row's own centre
 All bounds are rounded outwards, so a tie always reaches the exact recheck.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -32,6 +30,7 @@ from .panel import (
     Panel,
     lanes_in_use,
     lower_bound,
+    rows_in_panel,
     scatter,
     stored_scores,
     transposed_fours,
@@ -40,13 +39,22 @@ from .panel import (
 NEAR = 6  # centres on a row's list, its own included
 
 
+def index_mask(k: Value) -> Value:
+    """Enough low bits to hold a centre's number. A sort key carries it there through the sort."""
+    return (v.constant(1) << (v.constant(64) - v.count_zeros("llvm.ctlz", k))) - 1
+
+
+def keep_least(keys: list[Cell], key: Value) -> None:
+    """Insert a key into a rising list, in every lane at once. The greatest falls off the end."""
+    for kept in keys:
+        kept.value, key = v.minimum(key, kept.value), v.maximum(key, kept.value)
+
+
 class RowBounds(NamedTuple):
     bounds: Any  # upper and lower for each row; empty to keep none
     near: Any = np.empty((0, 0), np.int32)  # if not empty: each row's nearest centres, in order
     lengths: Any = np.empty((0, 0), np.float32)  # and roughly how far they are
-    discounts: Any = np.empty(
-        0, np.float32
-    )  # factors on each centre's squared distances, for that order
+    discounts: Any = np.empty(0, np.float32)  # by centre: scales squared distances for that order
     block_rows: Any = PANEL
 
     def list_centers(self, k: Value, *_: Any) -> Value:
@@ -65,21 +73,16 @@ class RowBounds(NamedTuple):
     def _record_near(self, screen: Any, ids: Array, first: Value, panel: Panel, k: Value) -> None:
         """Each score carries its centre in its low bits, and sinks through a sorted list."""
         own = panel.labels.load((BEST, 0), PANEL)
-        low_bits = (v.constant(1) << (v.constant(64) - v.call_with_flag("llvm.ctlz", k))).to(
-            v.I32
-        ) - 1
+        low_bits = index_mask(k).to(v.I32)
         keys = [Cell(v.constant(0x7FFFFFFF, v.I32, PANEL)) for _ in range(NEAR - 1)]
         for j, score in stored_scores(panel, k):
-            key = (v.minimum(score, 1e38) * self.discounts[j]).view(
-                v.I32
-            ) & ~low_bits | panel.every[j]
-            key = v.where(own.equals(panel.every[j]), 0x7FFFFFFF, key)
-            for held in keys:
-                held.value, key = v.minimum(key, held.value), v.maximum(key, held.value)
+            discounted = v.minimum(score, 1e38) * self.discounts[j]
+            key = discounted.view(v.I32) & ~low_bits | panel.every[j]
+            keep_least(keys, v.where(own.equals(panel.every[j]), 0x7FFFFFFF, key))
         for slot, held in enumerate(keys):
             panel.scores[slot, 0] = held.value.view(v.F32)
             panel.scores[slot + NEAR, 0] = (held.value & low_bits).view(v.F32)
-        for lane in v.loop(0, v.minimum(ids.shape[0] - first, PANEL)):
+        for lane in v.loop(0, rows_in_panel(ids, first)):
             row = ids[first + lane]
             self.near[row, 0] = panel.labels[BEST, lane]
             self.lengths[row, 0] = panel.bounds[UPPER, lane]

@@ -13,8 +13,6 @@ the way, as long as each final sum fits. So the columns go in chunks, and the st
 each sum's share of a chunk short enough for Cauchy-Schwarz to guarantee the fit.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -100,9 +98,8 @@ def _encode(point: Array, screen: Any, limits: _Limits, stage: Array, coded: Arr
     step = v.maximum(peaks.value.fold(v.maximum) / limits.code, 2.0**-60)
     if _NARROW:
         rounding_adds = math.sqrt(_CHUNK / 2) / 2 + 0.01
-        step = v.maximum(
-            v.sqrt(shares.value.fold(v.maximum)) / (limits.share - rounding_adds), step
-        )
+        longest_share = v.sqrt(shares.value.fold(v.maximum))
+        step = v.maximum(longest_share / (limits.share - rounding_adds), step)
 
     per_step = v.constant(1, v.F32) / step
     errors, code_squares = (Cell(v.constant(0, v.F32, _STRIDE)) for _ in range(2))
@@ -118,12 +115,8 @@ def _encode(point: Array, screen: Any, limits: _Limits, stage: Array, coded: Arr
     squared, coded_squared = squares.value.fold(), code_squares.value.fold() * step * step
     error = v.sqrt(errors.value.fold()) * (rounding + 1) + _HIDDEN
     if limits is _ROW:
-        found = [
-            step,
-            squared - squared * rounding,
-            coded_squared - coded_squared * rounding,
-            error,
-        ]
+        squared, coded_squared = (total - total * rounding for total in (squared, coded_squared))
+        found = [step, squared, coded_squared, error]
     else:  # with the factors by which they enter a score
         length = v.sqrt(squared) * (rounding + 1) + _HIDDEN
         squared = v.where(screen.by_triangle > 0, coded_squared, squared)

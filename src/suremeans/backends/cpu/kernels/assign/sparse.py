@@ -1,7 +1,5 @@
 """The screen for sparse rows: each stored value times a line of the transposed centres."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -54,9 +52,8 @@ class SparseScreen(NamedTuple):
                 for entry in v.loop(start, stop):
                     line, value = self.table.row(rows.indices[entry]), rows.data[entry].to(kind)
                     for offset, total in zip(offsets, products, strict=True):
-                        total.value = v.multiply_add(
-                            line.load(j + offset, _LANES), value, total.value
-                        )
+                        coordinates = line.load(j + offset, _LANES)
+                        total.value = v.multiply_add(coordinates, value, total.value)
                 for offset, total in zip(offsets, products, strict=True):
                     stage[lane, j + offset] = total.value
             squared = rows.squared_length(in_lane(at, first, lane))
@@ -96,10 +93,8 @@ class SparseScreen(NamedTuple):
     def width(self, labels: Value, panel: Panel) -> Value:
         if labels.lanes == 1:
             return self._error(panel, self.centers[labels]) * 2.5
-        return (
-            self._error(panel, v.vector_of([self.centers[labels[lane]] for lane in range(PANEL)]))
-            * 2.5
-        )
+        squared = v.vector_of([self.centers[labels[lane]] for lane in range(PANEL)])
+        return self._error(panel, squared) * 2.5
 
 
 @emitted()

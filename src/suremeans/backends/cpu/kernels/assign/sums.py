@@ -5,8 +5,6 @@ digit whatever the offset, the number of rows or the order in which they came an
 mean of identical rows is that row.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..compiler import lists

@@ -1,7 +1,5 @@
 """Lists of the lanes that pass a test, built without branches."""
 
-from __future__ import annotations
-
 from .vector import I32, Array, Cell, Value, call, table_of
 
 WIDTHS = (8, 1)  # of the vectors that `append` takes

@@ -94,6 +94,9 @@ class Value:
         """A comparison's lanes as the low bits of an integer."""
         return self.view(ir.IntType(self.lanes)).to(I64)
 
+    def any(self) -> Value:
+        return ~self.mask().equals(0)
+
     def lanes_set(self, lanes: int) -> Value:
         """The reverse of `mask`."""
         return self.to(ir.IntType(lanes)).view(BIT)
@@ -167,7 +170,7 @@ def call(name: str, *operands: Any) -> Value:
     return instruction(f"{name}.{suffix}", kind, lanes, *values)
 
 
-def call_with_flag(name: str, nonzero: Value) -> Value:
+def count_zeros(name: str, nonzero: Value) -> Value:
     """Call one of the intrinsics that count zero bits."""
     return instruction(f"{name}.i64", I64, 1, nonzero, constant(1, BIT))
 
@@ -406,4 +409,4 @@ def emitted(
 @emitted(int)
 def lowest_bit(mask: Value) -> Value:
     """The position of the lowest set bit."""
-    return call_with_flag("llvm.cttz", mask)
+    return count_zeros("llvm.cttz", mask)

@@ -4,8 +4,6 @@ The cost of a run obeys the quadrangle inequality, so a later cut that once beat
 does so for good, and the cuts still in play form a queue.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..assign.exact import two_sum
@@ -57,9 +55,8 @@ def run_cost(sums: Array, start: Value, stop: Value) -> Value:
 
 @inlined
 def _overtakes(sums: Any, totals: Any, later: int, earlier: int, stop: int) -> Any:
-    return totals[later] + run_cost(sums, later, stop) <= totals[earlier] + run_cost(
-        sums, earlier, stop
-    )
+    with_later = totals[later] + run_cost(sums, later, stop)
+    return with_later <= totals[earlier] + run_cost(sums, earlier, stop)
 
 
 @kernel

@@ -12,14 +12,12 @@ w·q·2/(a+w+b). A row that leaves has weight -w.
 Nothing here is exact. It proposes partitions, which exact passes then judge.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..assign.exact import Csr, entries, prefetch_row, weight_of
+from ..assign.exact import Csr, entries, prefetch_row, sum_of_squares, weight_of
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
 from ..compiler.target import TARGET
@@ -46,14 +44,10 @@ class DenseMeans(NamedTuple):
             self.staged[column] = shifted * self.scale.to(kind)
 
     def distance(self, rows: Array, i: Value, j: Value) -> Value:
-        total = Cell(v.constant(0, self.staged.kind))
-        for start, stop, lanes in v.stretches(rows.shape[1], _WIDTHS):
-            squares = Cell(v.constant(0, self.staged.kind, lanes))
-            for column in v.loop(start, stop, lanes):
-                gap = self.staged.load(column, lanes) - self.values.load((j, column), lanes)
-                squares.value = v.multiply_add(gap, gap, squares.value)
-            total.value += squares.value.fold()
-        return total.value.to(v.F64)
+        def gaps(column: Value, lanes: int) -> Any:
+            return self.staged.load(column, lanes) - self.values.load((j, column), lanes)
+
+        return sum_of_squares(gaps, rows.shape[1], _WIDTHS, self.staged.kind).to(v.F64)
 
     def add(self, rows: Array, i: Value, j: Value, weight: Value, share: Value) -> None:
         for column, lanes in v.sweep(rows.shape[1], _WIDTHS[1:]):
@@ -167,9 +161,8 @@ def visit(
             if slot and (j != goals[p] if len(goals) else move_costs[row, slot] ** 2 > least):
                 continue
             held, squared = stats[j, WEIGHT], _distance(clusters, rows, at[p], j)
-            move_cost = _move_cost(
-                squared, held, stats[j, DEFICIT], weight if slot else -weight, curvature
-            )
+            added = weight if slot else -weight
+            move_cost = _move_cost(squared, held, stats[j, DEFICIT], added, curvature)
             steps += 1
             if slot == 0:
                 saving = move_cost if stats[j, COUNT] > 1 and held > weight else 0.0
@@ -212,9 +205,8 @@ def list_due(near: Any, move_costs: Any, drift: Any, heat: float, ids: Any) -> i
     for row in range(len(near)):
         own, cheapest = drift[np.uint32(near[row, 0])], np.float32(math.inf)
         for slot in range(1, near.shape[1]):
-            move_cost = max(
-                move_costs[row, slot] - own - drift[np.uint32(near[row, slot])], np.float32(0)
-            )
+            lowered = move_costs[row, slot] - own - drift[np.uint32(near[row, slot])]
+            move_cost = max(lowered, np.float32(0))
             move_costs[row, slot], cheapest = move_cost, min(move_cost, cheapest)
         ids[np.uint32(count)] = row
         count += cheapest <= move_costs[row, 0] * allowance

@@ -1,12 +1,11 @@
 """Each row's cheapest clusters, when a cluster costs weight × squared distance plus its price."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
 from ..assign.exact import EPSILON, squared_distance
-from ..assign.panel import PANEL, SLACK, Panel, lower_bound, stored_scores
+from ..assign.panel import PANEL, SLACK, Panel, lower_bound, rows_in_panel, stored_scores
+from ..assign.pruning import index_mask, keep_least
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
 from ..compiler.vector import Array, Cell, Value
@@ -37,20 +36,18 @@ class Offers(NamedTuple):
         slack, unit = panel.bounds.load((SLACK, 0), PANEL), v.constant(1, v.F64) / screen.scale
         places = [v.minimum(first + lane, ids.shape[0] - 1) for lane in range(PANEL)]
         weights = v.vector_of([self.weights[place] for place in places])
-        low_bits = (v.constant(1) << (v.constant(64) - v.call_with_flag("llvm.ctlz", k))) - 1
+        low_bits = index_mask(k)
         keys = [Cell(v.constant(2 * _DEAREST, v.F64, PANEL)) for _ in range(OFFERS + 1)]
         for j, score in stored_scores(panel, k):
             distance = v.maximum(lower_bound(score, slack, screen), 0).to(v.F64) * unit
             cost = v.minimum(v.multiply_add(distance * distance, weights, self.prices[j]), _DEAREST)
-            with v.when(~(cost < keys[-1].value).mask().equals(0)):
-                key = (cost.view(v.I64) & ~low_bits | j).view(v.F64)
-                for held in keys:
-                    held.value, key = v.minimum(key, held.value), v.maximum(key, held.value)
+            with v.when((cost < keys[-1].value).any()):
+                keep_least(keys, (cost.view(v.I64) & ~low_bits | j).view(v.F64))
         # The search is done with these lines.
         lines = panel.scores.view(v.F64, len(keys), PANEL)
         for line, held in enumerate(keys):
             lines[line, 0] = held.value
-        for lane in v.loop(0, v.minimum(ids.shape[0] - first, PANEL)):
+        for lane in v.loop(0, rows_in_panel(ids, first)):
             clusters = self.clusters.row(first + lane)
             slot, passed = Cell(v.constant(KEPT)), Cell(v.constant(0))
             for rank in v.loop(0, OFFERS):

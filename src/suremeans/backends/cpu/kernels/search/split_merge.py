@@ -5,8 +5,6 @@ means (Ward, 1963). So the sums tell the cost of both the merging of two cluster
 and the splitting of one, for all rows ever seen.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -40,9 +38,8 @@ def _dot(rows: Any, i: Value, normals: Array, j: Value) -> Value:
     totals = {lanes: Cell(v.constant(0, v.F64, lanes)) for lanes in WIDTHS}
     for column, lanes in v.sweep(rows.shape[1], WIDTHS):
         values, factors = rows.load((i, column), lanes), normal.load(column, lanes)
-        totals[lanes].value = v.multiply_add(
-            values.to(v.F64), factors.to(v.F64), totals[lanes].value
-        )
+        total = totals[lanes]
+        total.value = v.multiply_add(values.to(v.F64), factors.to(v.F64), total.value)
     return sum((total.value.fold() for total in totals.values()), v.constant(0, v.F64))
 
 
@@ -208,12 +205,8 @@ def _cheapest(halves: Any, pairing: Any) -> int:
 @kernel
 def _merge(halves: Any, pairing: Any, j: int) -> int:
     """Merge a cluster with its partner, under the heavier one's number. Return the other."""
-    sums, stats, other, merge_cost = (
-        halves.sums,
-        halves.stats,
-        pairing.partners[j],
-        pairing.merge_costs[j],
-    )
+    sums, stats = halves.sums, halves.stats
+    other, merge_cost = pairing.partners[j], pairing.merge_costs[j]
     if (_weight(stats, other), j) > (_weight(stats, j), other):
         j, other = other, j
     _unite(halves, other)

@@ -1,7 +1,5 @@
 """Moving whole centres: what each is worth, and the row moves that carry it elsewhere."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -60,11 +58,8 @@ def plan_swaps(
             role = roles[near[row, slot]]
             if role >= 0:
                 guest = role
-            if (
-                slot
-                and role != LEAVES
-                and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest])
-            ):
+            can_take = slot > 0 and role != LEAVES
+            if can_take and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest]):
                 cheapest = slot
             if slot and move_costs[row, slot] > move_costs[row, dearest]:
                 dearest = slot

@@ -10,8 +10,6 @@ An arc is a slot on a row's list. The arcs from one cluster to another make an e
 pairing heap by what the move would cost. Prices do not affect that order.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
@@ -114,9 +112,8 @@ def _unlink(arcs: Any, edges: Any, arc: int) -> None:
     if before < 0:
         _set_root(arcs, edges, ~before, heir)
         return
-    links[before, _CHILD if links[before, _CHILD] == arc else _NEXT] = (
-        after if heir == NONE else heir
-    )
+    successor = after if heir == NONE else heir
+    links[before, _CHILD if links[before, _CHILD] == arc else _NEXT] = successor
     if heir != NONE:
         links[heir, _BEFORE], links[heir, _NEXT], before = before, after, heir
     if after != NONE:
@@ -221,17 +218,11 @@ def _search(edges: Any, nodes: Any, paths: Any, source: int, goals: int) -> int:
         first, last = (0, bank) if node == bank else (edges.starts[node], edges.stops[node] + 1)
         for step in range(first, last):
             if node == bank:
-                head, edge, cost = (
-                    step,
-                    NONE,
-                    0.0 if nodes.quotas[step] > nodes.least else math.inf,
-                )
+                head, edge = step, NONE
+                cost = 0.0 if nodes.quotas[step] > nodes.least else math.inf
             elif step == last - 1:
-                head, edge, cost = (
-                    bank,
-                    NONE,
-                    0.0 if nodes.quotas[node] < nodes.most else math.inf,
-                )
+                head, edge = bank, NONE
+                cost = 0.0 if nodes.quotas[node] < nodes.most else math.inf
             else:
                 head, edge, cost = edges.heads[step], step, edges.costs[step]
             further = distance + max(cost + (prices[head] - prices[node]), 0.0)

@@ -4,8 +4,6 @@
 candidate may be nearer to that row than every centre chosen so far.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

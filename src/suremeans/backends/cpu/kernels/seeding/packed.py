@@ -4,8 +4,6 @@ Reading those again at every step costs less than marking for many steps at once
 are always fresh, so that nearly every step weighs just one candidate exactly.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

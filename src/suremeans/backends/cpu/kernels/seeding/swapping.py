@@ -1,7 +1,5 @@
 """The loops behind local-search seeding, which needs each row's two nearest centres."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 
