@@ -41,7 +41,7 @@ class DirectScreen(NamedTuple):
     scale: Any
     widen: Any
     least_slack: Any
-    narrow: tuple[int, ...]  # an entry for each of a few columns, so that the type tells how many
+    narrow: tuple[int, ...]  # d zeros if d is small, which makes d a constant for the compiler
 
     def specialised(self) -> DirectScreen:
         k, d = self.centers.shape
@@ -66,7 +66,7 @@ class DirectScreen(NamedTuple):
         squares = Cell(v.constant(0, kind, PANEL))
         for column in v.loop(0, d):
             values = panel.columns.load((column, 0), PANEL)
-            squares.value += values * values  # not fused, which shortens the chain
+            squares.value += values * values  # not fused, so each step waits only for an addition
         return slack_for(squares.value.to(v.F32), self)
 
     def scores(self, batch: Batch, panel: Panel, listed: Array) -> Scores:
@@ -74,7 +74,7 @@ class DirectScreen(NamedTuple):
             return self._narrow_scores(panel, listed)
         tile, count = max(1, TARGET.float_tile * 4 // self.centers.itemsize), listed.shape[0]
         lookahead = Lookahead(batch.rows, batch.at, batch.first, count // tile + 1)
-        # A narrower tile would take as long, so the centres left over go one to a wider tile.
+        # A part-filled tile takes as long as a full one, so some tiles take one extra centre.
         in_wider = (count & (tile - 1)) * (tile + 1)
         in_wider = v.where(in_wider <= count, in_wider, 0)
         for first, last, width in (0, in_wider, tile + 1), (in_wider, count, tile):
@@ -96,7 +96,7 @@ class DirectScreen(NamedTuple):
         return [total.value for total in sums]
 
     def _narrow_scores(self, panel: Panel, listed: Array) -> Scores:
-        """The rows stay in registers, and each score goes straight to its user."""
+        """With few columns the rows stay in registers, and each score is yielded as it is made."""
         columns = [panel.columns.load((column, 0), PANEL) for column in range(len(self.narrow))]
         for position in v.loop(0, listed.shape[0]):
             center = self.centers.row(listed[position])
@@ -107,7 +107,7 @@ class DirectScreen(NamedTuple):
             panel.scores[position, 0] = score
             yield position, score
 
-    def width(self, labels: Value, panel: Panel) -> Value:
+    def underestimate(self, labels: Value, panel: Panel) -> Value:
         return v.constant(0, self.centers.kind)
 
 
@@ -127,13 +127,13 @@ def direct_screen(centers: Any, origin: Any, scale: float, dtype: Any = np.float
 
 
 def _sort_columns(sample: Array, column: Value, lanes: int, ordered: Array) -> None:
-    """By insertion, in every lane at once. NaN counts as infinity."""
+    """An insertion sort of several columns at once, one in each lane. NaN counts as infinity."""
     for row in v.loop(0, sample.shape[0]):
         rising = Cell(v.minimum(sample.load((row, column), lanes), math.inf))
         for above in v.loop(0, row):
-            held = ordered.load((above, 0), lanes)
-            ordered[above, 0] = v.stored_whole(v.minimum(rising.value, held))
-            rising.value = v.maximum(rising.value, held)
+            entry = ordered.load((above, 0), lanes)
+            ordered[above, 0] = v.stored_whole(v.minimum(rising.value, entry))
+            rising.value = v.maximum(rising.value, entry)
         ordered[row, 0] = rising.value
 
 
@@ -156,6 +156,7 @@ def _summarise_middle(sample: Array, ordered: Array, mean: Array) -> Value:
 def summarise_middle(sample: Any, ordered: Any, mean: Any) -> float:
     """Write the mean of the middle half of each column, and return the widest such range.
 
-    `ordered` is scratch space, with SORTED_LANES entries for each row.
+    These give the screens an origin and a scale that outliers cannot sway. `ordered` is scratch
+    space, with SORTED_LANES entries for each row.
     """
     return float(_summarise_middle(sample, ordered, mean))

@@ -14,12 +14,12 @@ from .panel import PANEL, Batch, Panel, lanes_in_use, rows_in_panel
 
 @emitted(int)
 def _measure(screen: Any, rows: Any, at: Array, first: Value, panel: Panel, out: Array) -> Value:
-    """Write distances, or NaN where the screen cannot vouch for them. Return the rows with one."""
+    """Write distances, or NaN where the screen is too rough. Return the mask of rows with a NaN."""
     batch, k = Batch(rows, at, at, first), screen.centers.shape[0]
     screen.load(batch, panel)
     unsure = Cell(v.constant(0, v.BIT, PANEL))
     for j, score in screen.scores(batch, panel, panel.every.view(v.I32, k)):
-        least = screen.width(j, panel) * 1e10 + (1e-28 if score.kind == v.F32 else 1e-280)
+        least = screen.underestimate(j, panel) * 1e10 + (1e-28 if score.kind == v.F32 else 1e-280)
         distance = v.sqrt(score)
         is_sure = (score > least) & (distance.to(out.kind) < math.inf)
         panel.scores[j, 0] = v.where(is_sure, distance, math.nan)

@@ -1,4 +1,4 @@
-"""Distances from direct differences in float64, which have the last word on every label."""
+"""Distances from direct differences in float64, which decide every label that is in doubt."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -72,24 +72,24 @@ def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def sum_of_squares(
-    gaps: Callable[[Value, int], Value], d: Value, widths: Sequence[int] = WIDTHS, kind: Any = v.F64
+    load: Callable[[Value, int], Value], d: Value, widths: Sequence[int] = WIDTHS, kind: Any = v.F64
 ) -> Value:
-    """Square and add up gaps(first column, lanes) over d columns."""
+    """Square and add up the vectors load(first column, lanes) over d columns."""
     total = Cell(v.constant(0, kind))
     for start, stop, lanes in v.stretches(d, widths):
         squares = Cell(v.constant(0, kind, lanes))
         for column in v.loop(start, stop, lanes):
-            gap = gaps(column, lanes)
+            gap = load(column, lanes)
             squares.value = v.multiply_add(gap, gap, squares.value)
         total.value += squares.value.fold()
     return total.value
 
 
 def dense_distance(row: Array, center: Array) -> Value:
-    def gaps(column: Value, lanes: int) -> Value:
+    def difference(column: Value, lanes: int) -> Value:
         return row.load(column, lanes).to(v.F64) - center.load(column, lanes).to(v.F64)
 
-    total = Cell(sum_of_squares(gaps, row.shape[0]))
+    total = Cell(sum_of_squares(difference, row.shape[0]))
     if v.F64 in (row.kind, center.kind):  # squares of float32 differences cannot underflow
         with v.when(total.value < SMALLEST):
             for column, lanes in v.sweep(row.shape[0], WIDTHS):
@@ -101,7 +101,8 @@ def dense_distance(row: Array, center: Array) -> Value:
 def _sparse_distance(rows: Csr, i: Value, center: Array, norm: Array) -> Value:
     """Differences on the row's columns, plus the centre's squared length on the others.
 
-    The second term is a subtraction, kept in two parts so that it survives cancellation.
+    The second term is the centre's whole squared length less that on the row's columns. It is
+    kept as a high and a low part, because the subtraction can cancel most digits.
     """
     inside, high, low = Cell(v.constant(0, v.F64)), Cell(norm[0]), Cell(norm[1])
     covered, differs = Cell(v.constant(0)), Cell(v.constant(0, v.BIT))
@@ -123,7 +124,7 @@ def _sparse_distance(rows: Csr, i: Value, center: Array, norm: Array) -> Value:
 
 
 def _length_outside(rows: Csr, i: Value, center: Array) -> Value:
-    """The slow way, for when even two parts cancel."""
+    """The centre's squared length off the row's columns, summed slowly with nothing to cancel."""
     total = Cell(v.constant(0, v.F64))
     for column in v.loop(0, center.shape[0]):
         coordinate = Cell(center[column].to(v.F64))
@@ -146,7 +147,7 @@ def squared_distance(rows: Any, i: Value, centers: Any, j: Value) -> Value:
 def is_nearer(
     rows: Any, i: Value, centers: Any, j: Value, distance: Value, holder: Value, held: Value
 ) -> Value:
-    """Whether centre j, at `distance`, is nearer to row i than `holder`, at `held`.
+    """Whether centre j, at `distance`, is nearer to row i than `holder`, the best yet, at `held`.
 
     A difference that rounding could explain is a tie, which the holder keeps.
     """
@@ -162,8 +163,9 @@ def is_nearer(
 
 
 def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Value:
-    """The sign of |x-b|² - |x-a|² = (a-b)·((x-a) + (x-b)), in which shared terms cancel first.
+    """Whether centre a is nearer to row x than holder b, when the distances are too close to tell.
 
+    It takes the sign of |x-b|² - |x-a|² = (a-b)·((x-a) + (x-b)), where shared terms cancel first.
     Both factors are scaled to about one, so that their products neither overflow nor underflow.
     """
 
@@ -173,14 +175,14 @@ def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Va
             yield a - b, (x - a) + (x - b), abs(x - a) + abs(x - b)
 
     widest, furthest = Cell(v.constant(SMALLEST, v.F64)), Cell(v.constant(SMALLEST, v.F64))
-    for apart, _, reach in factors():
+    for apart, _, size in factors():
         widest.value = v.maximum(abs(apart).fold(v.maximum), widest.value)
-        furthest.value = v.maximum(reach.fold(v.maximum), furthest.value)
-    apart_scale, reach_scale = (v.constant(1, v.F64) / top.value for top in (widest, furthest))
+        furthest.value = v.maximum(size.fold(v.maximum), furthest.value)
+    apart_scale, size_scale = (v.constant(1, v.F64) / top.value for top in (widest, furthest))
     lead, magnitude = Cell(v.constant(0, v.F64)), Cell(v.constant(0, v.F64))
-    for apart, toward, reach in factors():
-        lead.value += (apart * apart_scale * (toward * reach_scale)).fold()
-        magnitude.value += (abs(apart) * apart_scale * (reach * reach_scale)).fold()
+    for apart, toward, size in factors():
+        lead.value += (apart * apart_scale * (toward * size_scale)).fold()
+        magnitude.value += (abs(apart) * apart_scale * (size * size_scale)).fold()
     return lead.value > magnitude.value * rounding
 
 
@@ -240,7 +242,10 @@ def measure_moves(before: Any, after: Any, out: Any) -> float:
 
 @kernel
 def weighted_median(distances: Any, weights: Any, octaves: Any) -> float:
-    """Count the positive distances into `octaves`, and return the power of two at its median."""
+    """The median positive distance, rounded down to a power of two, or zero if there is none.
+
+    Their weights are added to `octaves`, a histogram with a bin for each float64 exponent.
+    """
     for row in range(len(distances)):
         if distances[row] > 0:
             octaves[np.float64(distances[row]).view(np.uint64) >> 52] += weight_of(weights, row)

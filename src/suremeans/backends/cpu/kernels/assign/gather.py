@@ -24,7 +24,7 @@ def _pointer(_: Any, address: Any, like: Any) -> Any:
 
 @emitted(bool)
 def _copy_four(places: Array, at: Value, like: Array, ids: Array, out: Array) -> Value:
-    """Fill four adjacent columns with one store a row, if these are such and need no converting."""
+    """Copy the next four columns together if they are adjacent and of out's type. Say if it did."""
     if like.kind != out.kind:
         return v.constant(0, v.BIT)
     column = places[at, 0]
@@ -67,7 +67,7 @@ def gather_strided(
 
 @inlined
 def _run_from(rows: Any, ids: Any, first: int) -> int:
-    """Where a run of consecutive rows ends. Even narrow ones then fill whole vectors."""
+    """Where a run of consecutive ids ends. Copied as one piece, even short rows fill vectors."""
     prefetch_row(rows, ids[min(first + _AHEAD, len(ids) - 1)])
     last = first + 1
     while last < len(ids) and ids[last] == ids[first] + (last - first):
@@ -87,7 +87,7 @@ def gather_rows(rows: Any, ids: Any, out: Any) -> None:
         first = last
 
 
-def _widened(bits: Value) -> Value:
+def _to_float32(bits: Value) -> Value:
     if WIDENS_FLOAT16:
         return bits.view(v.F16).to(v.F32)
     bits = bits.to(v.I32)
@@ -102,7 +102,7 @@ def _widened(bits: Value) -> Value:
 @emitted()
 def _widen_run(bits: Array, source: Value, out: Array, first: Value, last: Value) -> None:
     for at, lanes in v.sweep((last - first) * bits.shape[1], (4 * TARGET.lanes, 4, 1)):
-        out[first, at] = _widened(bits.load((source, at), lanes))
+        out[first, at] = _to_float32(bits.load((source, at), lanes))
 
 
 @kernel

@@ -1,4 +1,9 @@
-"""Nearest centres: screen a panel of rows cheaply, then decide the doubtful ones exactly."""
+"""Nearest centres: screen a panel of rows cheaply, then recheck the doubtful ones exactly.
+
+`panel.py` explains panels and screens. A recorder, from `pruning.py` or `search/offers.py`, adapts
+the search to its caller: `list_centers` picks the centres for each block of `block_rows` rows,
+`listed` returns them, and `record` saves what the caller needs from each panel besides labels.
+"""
 
 import math
 from typing import Any
@@ -44,10 +49,9 @@ def search(
 ) -> int:
     """Label rows `ids`, which lie in `rows` at positions `at`.
 
-    The recorder, from `pruning`, lists the centres that each block of rows must be compared with,
-    and keeps the bounds that the search finds. The search gives up with TOO_COARSE when rows need
-    more than `patience` rechecks each. NOT_FINITE says that some distance overflowed or was NaN;
-    all finite rows are still labelled correctly.
+    Gives up with TOO_COARSE when rows need more than `patience` rechecks each, so that the caller
+    can try a finer screen. NOT_FINITE says that some distance overflowed or was NaN; all finite
+    rows are still labelled correctly.
     """
     status, rechecks, exact = DONE, 0, panel.exact
     for block in range(0, len(ids), recorder.block_rows):
@@ -97,10 +101,13 @@ def _rank(
     panel: Panel,
     n_listed: Value,
 ) -> Value:
-    """Guess each row's centre, bound both sides, and return the mask of rows left in doubt."""
+    """Guess each row's centre, and return the mask of rows for which another may be as near.
+
+    UPPER bounds the distance to the guess, and LOWER the distance to any other centre.
+    """
     batch, listed = Batch(rows, at, ids, first), recorder.listed(panel, n_listed)
     panel.bounds[SLACK, 0] = screen.load(batch, panel)
-    # Scores order as their bits do, and integer comparisons have more execution ports.
+    # Floats that are not negative sort as their bits do, and CPUs compare integers faster.
     least, second = (Cell(v.constant(math.inf, v.F32, PANEL).view(v.I32)) for _ in range(2))
     guess = Cell(listed[0].broadcast(PANEL))
     for position, score in screen.scores(batch, panel, listed):
@@ -109,7 +116,7 @@ def _rank(
         second.value = v.minimum(v.maximum(bits, least.value), second.value)
         least.value = v.minimum(bits, least.value)
     slack = panel.bounds.load((SLACK, 0), PANEL)
-    most = least.value.view(v.F32) + screen.width(guess.value, panel)
+    most = least.value.view(v.F32) + screen.underestimate(guess.value, panel)
     panel.bounds[UPPER, 0] = upper = upper_bound(most, slack, screen)
     panel.bounds[LOWER, 0] = lower = lower_bound(second.value.view(v.F32), slack, screen)
     panel.labels[GUESS, 0] = panel.labels[BEST, 0] = guess.value
@@ -123,7 +130,7 @@ def _shortlist(recorder: Any, screen: Any, panel: Panel, n_listed: Value, doubtf
     in_doubt = doubtful.lanes_set(PANEL)
     limit = score_limit(v.where(in_doubt, panel.exact.load((GUESS, 0), PANEL), 0), slack, screen)
     unbounded = v.where((~(limit < math.inf)).mask().equals(0), v.constant(0, v.I32), -1)
-    # As unsigned numbers, the scores within the limit come after all others.
+    # Less `beyond`, scores within the limit are negative, so an unsigned minimum passes them over.
     beyond = v.where(in_doubt, limit.view(v.I32) + 1, 0)
     rest, count = Cell(v.constant(-1, v.I32, PANEL)), Cell(v.constant(0))
     for position in v.loop(0, n_listed):
@@ -148,8 +155,8 @@ def _decide(
 ) -> int:
     """Compare the shortlisted centres in index order, so that the screen cannot sway a tie.
 
-    `unclaimed` has a bit for each row that no centre on the list has been offered to yet. Such a
-    row holds the screen's guess meanwhile, so its label is always the number of a centre.
+    `unclaimed` has a bit for each row that has met no centre on the list yet. Such a row keeps the
+    screen's guess meanwhile, so its label is always valid. Returns how many distances it took.
     """
     labels, exact, rechecks = panel.labels, panel.exact, 0
     for hit in range(n_hits):

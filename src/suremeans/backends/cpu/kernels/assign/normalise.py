@@ -53,7 +53,7 @@ def _stored(rows: Array | Csr, i: Value) -> Array:
 
 
 def leeway(precision: float, count: Any) -> Any:
-    """How far from one a unit row's squared length may be. No row is then scaled twice."""
+    """How far from one a squared length may be and count as one, so no row is scaled twice."""
     return count * EPSILON + 16 * precision
 
 
@@ -69,8 +69,8 @@ def _factor(row: Array) -> Value:
     squared = sum_of_squares(lambda column, lanes: row.load(column, lanes).to(v.F64), count)
     allowed = leeway(FLOAT32_EPSILON if row.kind == v.F32 else EPSILON, count.to(v.F64))
     factor = Cell(v.where(abs(squared - 1) <= allowed, 1, v.constant(1, v.F64) / v.sqrt(squared)))
-    is_rounded = count.equals(1) & ~squared.equals(1)  # where a quotient would be exactly one
-    with v.when(~((squared > 1e-60) & (squared < 1e60)) | is_rounded):
+    must_divide = count.equals(1) & ~squared.equals(1)  # x / |x| is exact, but x * (1 / |x|) is not
+    with v.when(~((squared > 1e-60) & (squared < 1e60)) | must_divide):
         peak = _peak(row)
         is_finite = squared.equals(squared) & (peak < math.inf)
         factor.value = v.where(
@@ -86,9 +86,9 @@ def _write_factor(rows: Any, i: Value, factors: Array, p: Value) -> None:
 
 @kernel
 def find_factors(rows: Any, at: Any, factors: Any) -> None:
-    """Write what takes each row to length one: exactly 1 if it is there, to rounding.
+    """Write the factor that scales each row to length one: exactly 1 if it already has that length.
 
-    It is 0 for a zero row, NaN for one that is not finite, and infinity if no factor will do.
+    It is 0 for a zero row, NaN for one that is not finite, and infinity for one that needs `scale`.
     """
     for p in range(len(at)):
         _write_factor(rows, at[p], factors, p)

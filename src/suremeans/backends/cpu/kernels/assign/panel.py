@@ -1,10 +1,15 @@
-"""A panel: the rows of one tile, transposed so that each has a vector lane, and their scores.
+"""Panels of rows, and what the screens that score them share.
 
-A screen fills it in two steps. `load` packs the rows and returns each one's slack; `scores` then
-writes and yields a line of scores, none negative, for each centre in a list. With true distances
-in units of 1 / screen.scale, every screen promises
+A panel is PANEL rows, transposed so that each has a vector lane and one instruction serves all.
+A screen (`direct`, `quantized` or `sparse`) estimates their squared distances cheaply:
 
-    sqrt(score) / widen - slack  <=  distance  <=  sqrt(score + width) * widen + slack.
+- `load` puts the rows in the panel and returns each one's slack, a bound on its rounding error.
+- `scores` writes and yields a line of estimates, none negative, for each centre in a list.
+- `underestimate` says how far below the squared distance a score may be, apart from the slack.
+
+With `widen` just above one, and true distances multiplied by `scale`, every screen promises
+
+    sqrt(score) / widen - slack  <=  distance  <=  sqrt(score + underestimate) * widen + slack.
 """
 
 from __future__ import annotations
@@ -31,13 +36,13 @@ LEAST_SLACK = 2.0**-45  # covers float32 underflow
 
 
 class Panel(NamedTuple):
-    """One thread's scratch space. All but `stage` and `hits` have a column for each lane."""
+    """One thread's scratch space. `columns` to `exact` have an entry for each lane in each line."""
 
     stage: Any  # rows on their way to `columns`
-    columns: Any
+    columns: Any  # a line for each column of the rows
     scores: Any  # a line for each centre that was scored
     bounds: Any  # lines SLACK, UPPER and LOWER
-    labels: Any  # lines GUESS and BEST
+    labels: Any  # lines GUESS, the centre with the least score, and BEST, the true nearest
     exact: Any  # float64 squared distances: lines GUESS, BEST and SECOND
     hits: Any  # a centre, and the mask of lanes for which it is still a candidate
     every: Any  # 0, 1, 2, ...: the list of all centres
@@ -90,7 +95,7 @@ def thread_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
 
 
 class Batch(NamedTuple):
-    """Rows at hand: `ids` are their numbers, and `at` says where each lies in `rows`."""
+    """The rows of one kernel call, where row ids[p] is rows[at[p]], and the panel in hand."""
 
     rows: Any
     at: Any
@@ -113,7 +118,7 @@ def lanes_in_use(ids: Array, first: Value) -> Value:
 
 
 def scatter(ids: Array, first: Value, copies: Sequence[tuple[Array, Array]]) -> None:
-    """Copy each line's lanes to their rows' places in its target."""
+    """For each (line, target), set target[row] to the line's entry in that row's lane."""
     for lane, count in v.sweep(rows_in_panel(ids, first), (8, 1)):
         for offset in range(count):
             row = ids[first + lane + offset]
@@ -141,7 +146,10 @@ class Lookahead:
 def transposed(
     rows: Sequence[Array], length: Value, convert: Callable[[Value, Value, int], Value]
 ) -> Iterator[tuple[Value, Value]]:
-    """(column, its value in each row), after convert(values, first column, columns per row)."""
+    """Yield each column's number and a vector of its value in every row.
+
+    Values first pass through convert(values, first column, columns per row).
+    """
     for column, width in v.sweep(length, (4, 1)):
         if width == 1:
             yield column, convert(v.vector_of([row[column] for row in rows]), column, 1)
@@ -180,7 +188,7 @@ def fill_columns(
 
 
 def stored_scores(panel: Panel, count: Value) -> Scores:
-    """Read back in a loop of their own, because a tile leaves no registers for their users."""
+    """Yield the scores from memory. The loop that computes them has no registers for other work."""
     for position in v.loop(0, count):
         yield position, panel.scores.load((position, 0), PANEL)
 
@@ -212,5 +220,5 @@ def upper_bound(score: Value, slack: Value, screen: Any) -> Value:
 
 def score_limit(squared_distance: Value, slack: Value, screen: Any) -> Value:
     """A centre that scores above this is further away than the given float64 distance."""
-    reach: Value = ((v.sqrt(squared_distance) * screen.scale).to(slack.kind) + slack) * screen.widen
-    return reach * reach
+    root: Value = ((v.sqrt(squared_distance) * screen.scale).to(slack.kind) + slack) * screen.widen
+    return root * root

@@ -1,4 +1,4 @@
-"""Bounds that outlive an iteration, and spare distances by the triangle inequality.
+"""Recorders for `nearest.search` that keep bounds, so that the next iteration can skip distances.
 
 `RowBounds` are Hamerly's: for each row, an upper bound on the distance to its centre and a lower
 bound on the distance to any other. They spare whole rows, and suit searches that are cheap anyway.
@@ -7,7 +7,8 @@ bound on the distance to any other. They spare whole rows, and suit searches tha
 that the block still fills a tile and the bounds fit in memory. A margin is a lower bound on how
 much further a centre is from any of the block's rows than that row's own centre.
 
-All bounds are rounded outwards, so a tie always reaches the exact recheck.
+By the triangle inequality, a bound still holds once it is loosened by the centres' drift: how far
+they have moved. All bounds are rounded outwards, so a tie always reaches the exact recheck.
 """
 
 import math
@@ -71,7 +72,7 @@ class RowBounds(NamedTuple):
             self._record_near(screen, ids, first, panel, n_listed)
 
     def _record_near(self, screen: Any, ids: Array, first: Value, panel: Panel, k: Value) -> None:
-        """Each score carries its centre in its low bits, and sinks through a sorted list."""
+        """List each row's own centre, and then the others with the least discounted scores."""
         own = panel.labels.load((BEST, 0), PANEL)
         low_bits = index_mask(k).to(v.I32)
         keys = [Cell(v.constant(0x7FFFFFFF, v.I32, PANEL)) for _ in range(NEAR - 1)]
@@ -79,9 +80,9 @@ class RowBounds(NamedTuple):
             discounted = v.minimum(score, 1e38) * self.discounts[j]
             key = discounted.view(v.I32) & ~low_bits | panel.every[j]
             keep_least(keys, v.where(own.equals(panel.every[j]), 0x7FFFFFFF, key))
-        for slot, held in enumerate(keys):
-            panel.scores[slot, 0] = held.value.view(v.F32)
-            panel.scores[slot + NEAR, 0] = (held.value & low_bits).view(v.F32)
+        for slot, kept in enumerate(keys):
+            panel.scores[slot, 0] = kept.value.view(v.F32)
+            panel.scores[slot + NEAR, 0] = (kept.value & low_bits).view(v.F32)
         for lane in v.loop(0, rows_in_panel(ids, first)):
             row = ids[first + lane]
             self.near[row, 0] = panel.labels[BEST, lane]
@@ -108,17 +109,17 @@ class BlockMargins(NamedTuple):
         any_gone = Cell(v.constant(0, v.BIT))
         for j, lanes in v.sweep(k, lists.WIDTHS):
             drift = self.drift.load(j, lanes) + own.value
-            margin = _widened(margins.load(j, lanes)) - drift
-            margins[j] = halved = _halved(margin)
-            any_gone.value |= (halved < 0).mask() > 0
+            margin = _to_float32(margins.load(j, lanes)) - drift
+            margins[j] = stored = _to_16_bits(margin)
+            any_gone.value |= (stored < 0).mask() > 0
         count = Cell(v.constant(0))
         with v.when(any_gone.value):
             for p in v.loop(block, stop):
                 margins[labels[ids[p]]] = v.constant(-1, v.I16)
             for j, lanes in v.sweep(k, lists.WIDTHS):
-                halved = margins.load(j, lanes)
-                lists.append(halved < 0, j, panel.some, count)
-                margins[j] = v.where(halved < 0, _halved(v.constant(1e38, v.F32)), halved)
+                stored = margins.load(j, lanes)
+                lists.append(stored < 0, j, panel.some, count)
+                margins[j] = v.where(stored < 0, _to_16_bits(v.constant(1e38, v.F32)), stored)
         return count.value
 
     def listed(self, panel: Panel, count: Value) -> Any:
@@ -128,21 +129,21 @@ class BlockMargins(NamedTuple):
         margins = self.margins.row(first // self.block_rows)
         labels = panel.labels.load((BEST, 0), PANEL)
         slack, upper = (panel.bounds.load((line, 0), PANEL) for line in (SLACK, UPPER))
-        reach = v.where(lanes_in_use(ids, first), slack + upper, -math.inf)
+        deduction = v.where(lanes_in_use(ids, first), slack + upper, -math.inf)
         for position in v.loop(0, n_listed):
             j = panel.some[position]
-            leads = lower_bound(panel.scores.load((position, 0), PANEL), reach, screen)
+            leads = lower_bound(panel.scores.load((position, 0), PANEL), deduction, screen)
             leads = v.where(labels.equals(j), math.inf, v.maximum(leads, 0))
-            margins[j] = v.minimum(_halved(leads.fold(v.minimum)), margins[j])
+            margins[j] = v.minimum(_to_16_bits(leads.fold(v.minimum)), margins[j])
 
 
-def _halved(value: Value) -> Value:
-    """Rounded towards zero."""
+def _to_16_bits(value: Value) -> Value:
+    """The high half of a float32, which rounds it towards zero."""
     return (value.view(v.I32) >> 16).to(v.I16)
 
 
-def _widened(halved: Value) -> Value:
-    return (halved.to(v.I32) << 16).view(v.F32)
+def _to_float32(stored: Value) -> Value:
+    return (stored.to(v.I32) << 16).view(v.F32)
 
 
 @kernel
@@ -154,7 +155,7 @@ def measure_drift(moves: Any, scale: float, drift: Any) -> None:
 
 @kernel
 def plan_decay(drift: Any, gaps: Any, decay: Any) -> None:
-    """For each centre, how far it moved, how far any other did, and its gap to the nearest."""
+    """For `loosen`: each centre's drift, the most of any other, and its distance to the nearest."""
     furthest, second = 0.0, 0.0
     for j in range(len(drift)):
         second = max(second, min(furthest, drift[j]))

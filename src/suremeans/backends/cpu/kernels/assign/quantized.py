@@ -8,9 +8,10 @@ turns the exact integer product into bounds on |v - w|² = |v|² + |w|² - 2 v·
 much nearer to rows than the origin is, the triangle inequality is sharper: |v - w| is within
 |v - v'| + |w - w'| of |v' - w'|.
 
-Without VNNI, x86 multiplies bytes at full speed only into 16-bit sums. Those may wrap around on
-the way, as long as each final sum fits. So the columns go in chunks, and the step is chosen to keep
-each sum's share of a chunk short enough for Cauchy-Schwarz to guarantee the fit.
+Without VNNI instructions, x86 multiplies bytes at full speed only into 16-bit sums. Those may wrap
+around on the way, as long as each final sum fits. So the columns go in chunks. Each sum takes half
+of a chunk's bytes, its share, and the step is large enough to limit a share's Euclidean length.
+By Cauchy-Schwarz, the product of two shares then fits.
 """
 
 import math
@@ -40,15 +41,15 @@ from .panel import (
 )
 
 MOST_COLUMNS = 1 << 16  # so that 32-bit sums cannot overflow
-_NARROW = TARGET.byte_dot == "madd"
-_CHUNK = 64 if _NARROW else MOST_COLUMNS
+_SHORT_SUMS = TARGET.byte_dot == "madd"
+_CHUNK = 64 if _SHORT_SUMS else MOST_COLUMNS
 _OFFSET = 0 if TARGET.byte_dot == "sdot" else 128  # x86 takes one operand unsigned
 _STRIDE = 16  # columns coded at a time
-_HIDDEN = 2.0**-55  # more than underflow can take from a length
+_UNDERFLOW = 2.0**-55  # more than underflow can take from a length
 _ROUNDER = 1.5 * 2**23  # adding this leaves the nearest integer in a float32's low bits
 
-# A coded vector is its bytes, four to a word, and then these four floats. A row's
-# _LENGTH is |v'|², until it is loaded.
+# A coded vector is its bytes, four to a word, and then four floats: its step, |v|², |v| and
+# |v - v'|. A row stores |v'|² as its _LENGTH, and `load` takes the root.
 _STEP, _SQUARED, _LENGTH, _ERROR = range(4)
 
 
@@ -60,7 +61,7 @@ class _Limits(NamedTuple):
 
 # 2 * 255 * 64 and 204 * 160 both fit in 16 bits.
 _ROW = _Limits(127, 204, _OFFSET)
-_CENTER = _Limits(64 if _NARROW else 127, 160, 0)
+_CENTER = _Limits(64 if _SHORT_SUMS else 127, 160, 0)
 
 
 def coded_words(d: Any) -> Any:
@@ -96,7 +97,7 @@ def _encode(point: Array, screen: Any, limits: _Limits, stage: Array, coded: Arr
         squares.value += by_byte
         shares.value = v.maximum(by_byte + v.shuffle(by_byte, (1, 0, 3, 2)), shares.value)
     step = v.maximum(peaks.value.fold(v.maximum) / limits.code, 2.0**-60)
-    if _NARROW:
+    if _SHORT_SUMS:
         rounding_adds = math.sqrt(_CHUNK / 2) / 2 + 0.01
         longest_share = v.sqrt(shares.value.fold(v.maximum))
         step = v.maximum(longest_share / (limits.share - rounding_adds), step)
@@ -113,23 +114,23 @@ def _encode(point: Array, screen: Any, limits: _Limits, stage: Array, coded: Arr
         coded.view(v.I8, padded)[column] = rounded.view(v.I32).to(v.I8)
     stats, rounding = _stats(coded), _rounding(d)
     squared, coded_squared = squares.value.fold(), code_squares.value.fold() * step * step
-    error = v.sqrt(errors.value.fold()) * (rounding + 1) + _HIDDEN
+    error = v.sqrt(errors.value.fold()) * (rounding + 1) + _UNDERFLOW
     if limits is _ROW:
         squared, coded_squared = (total - total * rounding for total in (squared, coded_squared))
         found = [step, squared, coded_squared, error]
     else:  # with the factors by which they enter a score
-        length = v.sqrt(squared) * (rounding + 1) + _HIDDEN
+        length = v.sqrt(squared) * (rounding + 1) + _UNDERFLOW
         squared = v.where(screen.by_triangle > 0, coded_squared, squared)
         found = [step * -2, squared - squared * rounding, length * -2, error * -2]
     stats[0] = v.vector_of(found)
 
 
 def _add_products(sums: Value, rows: Value, center: Value) -> Value:
-    """Add to each 32-bit lane the four products of its bytes: in two halves, if sums are narrow."""
+    """Add to each 32-bit lane the four products of its bytes, as two 16-bit sums if need be."""
     lanes, weights = TARGET.lanes, center.broadcast(TARGET.lanes).view(v.I8)
     parts = []
     for total, words in zip(sums.split(lanes), rows.split(lanes), strict=True):
-        if _NARROW:
+        if _SHORT_SUMS:
             name = "avx512.pmaddubs.w.512" if lanes == 16 else "avx2.pmadd.ub.sw"
             pairs = instruction(f"llvm.x86.{name}", v.I16, 2 * lanes, words.view(v.I8), weights)
             parts.append((total.view(v.I16) + pairs).view(v.I32))
@@ -140,8 +141,8 @@ def _add_products(sums: Value, rows: Value, center: Value) -> Value:
     return v.join(parts)
 
 
-def _whole(sums: Value) -> Value:
-    if not _NARROW:
+def _to_32_bits(sums: Value) -> Value:
+    if not _SHORT_SUMS:
         return sums
     lanes = TARGET.lanes
     name = "llvm.x86.avx512.pmaddw.d.512" if lanes == 16 else "llvm.x86.avx2.pmadd.wd"
@@ -152,13 +153,13 @@ def _whole(sums: Value) -> Value:
 
 class QuantizedScreen(NamedTuple):
     centers: Any  # coded
-    starts: Any  # for each centre and chunk, the sums that cancel the rows' offset
-    memo: Any  # every row coded, or zeros until it is; empty if memory does not allow it
+    starts: Any  # for each centre and chunk, initial sums that cancel the rows' _OFFSET
+    memo: Any  # every row coded, or zeros until its first use; empty if memory does not allow it
     origin: Any
     scale: Any
     widen: Any
     least_slack: Any
-    by_triangle: Any  # 1 or 0
+    by_triangle: Any  # 1 to bound the error by the triangle inequality, otherwise 0
 
     def panel(self) -> Panel:
         k, words = self.centers.shape
@@ -168,10 +169,10 @@ class QuantizedScreen(NamedTuple):
         rows, at, ids, first = batch
         words, remembers = self.centers.shape[1], self.memo.shape[0] > 0
         stage = panel.stage.view(v.F32, PANEL + 4, words)
-        home = v.either(remembers, self.memo, stage).view(v.F32, 0, words)
+        store = v.either(remembers, self.memo, stage).view(v.F32, 0, words)
 
         def coded(lane: Value) -> Array:
-            return home.row(v.where(remembers, in_lane(ids, first, lane), lane))
+            return store.row(v.where(remembers, in_lane(ids, first, lane), lane))
 
         for lane in v.loop(0, PANEL):
             with v.when(~remembers | _stats(coded(lane))[_STEP].equals(0)):
@@ -179,7 +180,7 @@ class QuantizedScreen(NamedTuple):
                 _encode(row, self, _ROW, stage.row(PANEL), coded(lane))
         fill_columns(panel, coded, words)
         _, squared, coded_squared, error = self._row_stats(panel)
-        length = v.sqrt(coded_squared) * (_rounding(self.origin.shape[0]) * 2 + 1) + _HIDDEN
+        length = v.sqrt(coded_squared) * (_rounding(self.origin.shape[0]) * 2 + 1) + _UNDERFLOW
         by_triangle = self.by_triangle > 0
         panel.columns[words - 4 + _SQUARED, 0] = v.where(by_triangle, coded_squared, squared)
         panel.columns[words - 4 + _LENGTH, 0] = v.where(by_triangle, 0, length)
@@ -190,7 +191,7 @@ class QuantizedScreen(NamedTuple):
         return [panel.columns.load((self.centers.shape[1] - 4 + at, 0), PANEL) for at in range(4)]
 
     def _lookahead(self, batch: Batch, steps: Value) -> Lookahead:
-        """The coded rows if they seem to be remembered, and the original ones otherwise."""
+        """Prefetch from the memo if the next panel's first row is in it, or else the originals."""
         rows, at, ids, first = batch
         coded = Cell(self.memo.shape[0] > 0)
         with v.when(coded.value):
@@ -227,10 +228,10 @@ class QuantizedScreen(NamedTuple):
                         center = self.centers.row(j)[word + offset].view(v.I32)
                         total.value = v.in_order(_add_products(total.value, rows, center))
             for product, total in zip(products, sums, strict=True):
-                product.value += _whole(total.value)
+                product.value += _to_32_bits(total.value)
         return [product.value for product in products]
 
-    def width(self, labels: Value, panel: Panel) -> Value:
+    def underestimate(self, labels: Value, panel: Panel) -> Value:
         _, squared, length, error = self._row_stats(panel)
         stats = [_stats(self.centers.row(labels[lane])) for lane in range(PANEL)]
         its_squared, its_length, its_error = (
@@ -252,7 +253,7 @@ def _encode_center(centers: Array, j: Value, screen: QuantizedScreen, stage: Arr
             sums.value += (unsigned - 128) * -_OFFSET
         by_byte = sums.value.fold(lanes=4)
         halves = v.shuffle(by_byte, (0, 2)) + v.shuffle(by_byte, (1, 3))
-        screen.starts[j, chunk] = halves.to(v.I16).view(v.I32) if _NARROW else halves.fold()
+        screen.starts[j, chunk] = halves.to(v.I16).view(v.I32) if _SHORT_SUMS else halves.fold()
     return _stats(coded)[_SQUARED] < LONGEST_SQUARED
 
 

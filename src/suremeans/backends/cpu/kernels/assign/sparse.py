@@ -1,4 +1,4 @@
-"""The screen for sparse rows: each stored value times a line of the transposed centres."""
+"""The screen for sparse rows. It scores |x|² + |c|² - 2 x·c, which reads only stored values."""
 
 import math
 from typing import Any, NamedTuple
@@ -30,7 +30,7 @@ _LANES = TARGET.lanes
 
 
 class SparseScreen(NamedTuple):
-    table: Any  # a line for each column, holding it for every centre, padded to whole registers
+    table: Any  # the centres transposed, with each line padded to whole registers
     centers: Any  # squared lengths
     scale: Any
     widen: Any
@@ -68,7 +68,7 @@ class SparseScreen(NamedTuple):
 
     @property
     def _epsilon(self) -> float:
-        """With room for the growth of a long sum's error: a third more than two roundings."""
+        """The error per term of a sum: two roundings, and a third more because errors compound."""
         return (FLOAT32_EPSILON if self.table.kind == v.F32 else EPSILON) * 1.34
 
     def _row_stats(self, panel: Panel) -> list[Value]:
@@ -90,7 +90,7 @@ class SparseScreen(NamedTuple):
             panel.scores[position, 0] = score = v.maximum(score, 0)
             yield position, score
 
-    def width(self, labels: Value, panel: Panel) -> Value:
+    def underestimate(self, labels: Value, panel: Panel) -> Value:
         if labels.lanes == 1:
             return self._error(panel, self.centers[labels]) * 2.5
         squared = v.vector_of([self.centers[labels[lane]] for lane in range(PANEL)])
@@ -134,7 +134,7 @@ REPEATS, MALFORMED = 1, 2
 
 @kernel
 def is_canonical(indices: Any, indptr: Any, start: int, stop: int, d: int) -> bool:
-    """Whether each row's columns rise and are in range. It is far quicker than inspecting them."""
+    """Whether each row's columns rise and are in range. Far quicker than `inspect_indices`."""
     falls = 0  # from one entry to the next, less those from one row to the next
     for row in range(start, stop):
         first, end = indptr[row], indptr[row + 1]

@@ -13,7 +13,8 @@ from ..compiler.decorators import kernel
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import WIDTHS, entries, prefetch_row, two_sum, weight_of
 
-# Columns of `totals`. Heft is the weighted sum of magnitudes; it shows when sums have cancelled.
+# Columns of `totals`. MAGNITUDE is the weighted sum of the rows' absolute values. A fall far below
+# its peak shows that the sums have cancelled.
 WEIGHT, WEIGHT_LOW, MAGNITUDE, PEAK_WEIGHT, PEAK_MAGNITUDE = range(5)
 _AHEAD = 8  # rows between a prefetch and its use
 

@@ -9,7 +9,7 @@ _SET_BITS_FIRST = bytes(
 
 
 def append(passed: Value, first: Value, out: Array, count: Cell) -> None:
-    """Append `first` plus each lane that passed. A whole vector is written, so leave room."""
+    """Append first + i for each lane i that passed. A whole vector is written, so leave room."""
     mask = passed.mask()
     lanes = table_of(_SET_BITS_FIRST).load(mask * 8, passed.lanes)
     out[count.value] = lanes.to(I32) + first.to(I32)

@@ -1,4 +1,4 @@
-"""A clock that stands still while kernels are compiled or loaded."""
+"""A clock that stands still while kernels are compiled or loaded, so time limits ignore that."""
 
 import threading
 import time

@@ -1,4 +1,7 @@
-"""The tile shapes and instructions that suit the CPU Numba compiles for."""
+"""The tile shapes and instructions that suit the CPU Numba compiles for.
+
+A tile is a few rows by a few centres, whose running sums all stay in registers.
+"""
 
 from typing import Literal, NamedTuple
 

@@ -2,7 +2,7 @@
 
 An `emitted` function runs once, at compile time. Each operation on a `Value` appends an LLVM
 instruction to the calling kernel, a Python loop unrolls, and `loop` makes a run-time loop.
-Vectors may be wider than the CPU's registers: LLVM splits them.
+A lane is one element of a vector. Vectors may be wider than the CPU's registers: LLVM splits them.
 """
 
 from __future__ import annotations
@@ -338,7 +338,7 @@ def loop(start: Any, stop: Any, step: int = 1) -> Iterator[Value]:
 
 
 def stretches(stop: Value, widths: Sequence[int]) -> Iterator[tuple[Value, Value, int]]:
-    """Cut range(stop) into a stretch of whole pieces for each width, leaving out empty ones."""
+    """Yield (start, end, width): each width in turn covers all it can of the rest of 0..stop."""
     start = constant(0)
     for width in widths:
         end = start + (stop - start) // width * width

@@ -1,7 +1,8 @@
 """Cutting sorted values into runs at the least cost plus a fixed penalty per run.
 
-The cost of a run obeys the quadrangle inequality, so a later cut that once beats an earlier one
-does so for good, and the cuts still in play form a queue.
+The best total for each prefix of the values is that of a shorter prefix plus one last run. Run
+costs obey the quadrangle inequality: once a later cut beats an earlier one as the start of that
+run, it does so for all longer prefixes. So the cuts that may yet be best form a queue.
 """
 
 from typing import Any
@@ -11,7 +12,7 @@ from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
 from ..compiler.vector import Array, Value, emitted
 
-# A line of `sums` holds the weight, the first and the second moment, then their low parts.
+# A line of `sums` holds running totals of w, w·x and w·x², then what rounding lost from each.
 SUMS_SHAPE = (2, 4)
 
 
@@ -74,12 +75,13 @@ def cut(
             head += 1
         cuts[prefix] = queue[head, 0]
         totals[prefix] = totals[cuts[prefix]] + run_cost(sums, cuts[prefix], prefix) + penalty
-        # Gallop from where the last cut took over, which is rarely far from where this one does.
+        # Find the first prefix for which a cut here beats the queue's tail. That is rarely far
+        # from where the tail took over, so search from there in doubling strides.
         loses, wins, stride = prefix, n + 1, 0
         while wins - loses > 1:
-            held_from = max(queue[tail, 1], prefix + 1)
+            best_from = max(queue[tail, 1], prefix + 1)
             probe = min(
-                held_from if stride == 0 else loses + stride,
+                best_from if stride == 0 else loses + stride,
                 (loses + wins + 1) // 2 if stride else n,
             )
             if not _overtakes(sums, totals, prefix, queue[tail, 0], probe):

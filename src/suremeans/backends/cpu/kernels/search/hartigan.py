@@ -1,12 +1,13 @@
 """Hartigan's method: move one row at a time, wherever that lowers the cost.
 
 Taking a row of weight w out of a cluster of weight W saves w·d²·W/(W-w), and adding it to one costs
-w·d²·W/(W+w), so this escapes many of Lloyd's fixed points. Each row is compared only with a short
-list of `near` centres, its own first. `move_costs` holds the square roots of those factors times
-d². The others' are lowered as centres drift, so that a row is visited only when it may gain.
+w·d²·W/(W+w), where d is its distance to the mean. So this escapes many of Lloyd's fixed points.
+Each row is compared only with a short list of `near` centres, its own first. `move_costs` holds
+the square root of each saving or cost per unit of w. That is a length, so the other centres' can be
+lowered by their drift, and a row is visited only when one falls to its own centre's.
 
-On a sphere, a cluster costs twice its `deficit`: its weight less the length a of its sum. A row
-that joins takes that length to b = sqrt((a+w)² - w·q), with q = W·d² - slack²/W, and so costs
+On a sphere (cosine), a cluster costs twice its deficit: its weight less the length a of its sum. A
+row that joins takes that length to b = sqrt((a+w)² - w·q), with q = W·d² - deficit²/W, and so costs
 w·q·2/(a+w+b). A row that leaves has weight -w.
 
 Nothing here is exact. It proposes partitions, which exact passes then judge.
@@ -23,7 +24,8 @@ from ..compiler.decorators import inlined, kernel
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 
-WEIGHT, COUNT, SQUARED, CHANGED, DEFICIT = range(5)  # columns of `stats`
+# Columns of `stats`. SQUARED is the squared length of a cluster's sum, for sparse rows only.
+WEIGHT, COUNT, SQUARED, CHANGED, DEFICIT = range(5)
 _WIDTHS = (4 * TARGET.lanes, TARGET.lanes // 2, 1)
 
 
@@ -44,10 +46,10 @@ class DenseMeans(NamedTuple):
             self.staged[column] = shifted * self.scale.to(kind)
 
     def distance(self, rows: Array, i: Value, j: Value) -> Value:
-        def gaps(column: Value, lanes: int) -> Any:
+        def difference(column: Value, lanes: int) -> Any:
             return self.staged.load(column, lanes) - self.values.load((j, column), lanes)
 
-        return sum_of_squares(gaps, rows.shape[1], _WIDTHS, self.staged.kind).to(v.F64)
+        return sum_of_squares(difference, rows.shape[1], _WIDTHS, self.staged.kind).to(v.F64)
 
     def add(self, rows: Array, i: Value, j: Value, weight: Value, share: Value) -> None:
         for column, lanes in v.sweep(rows.shape[1], _WIDTHS[1:]):
@@ -106,7 +108,7 @@ def _add(clusters: Any, rows: Any, i: Value, j: Value, weight: Value, share: Val
 
 @emitted(float)
 def _follow(clusters: Any, anchors: Array, j: Value) -> Value:
-    """Bring a cluster's anchor to its mean, and return the squared distance between them."""
+    """Update a cluster's anchor, its mean when last measured, and return the squared move."""
     per_weight = (v.constant(1, v.F64) / clusters.divisor(j)).to(anchors.kind)
     squares = {lanes: Cell(v.constant(0, anchors.kind, lanes)) for lanes in _WIDTHS[1:]}
     for column, lanes in v.sweep(anchors.shape[1], _WIDTHS[1:]):
@@ -120,16 +122,16 @@ def _follow(clusters: Any, anchors: Array, j: Value) -> Value:
 
 @inlined
 def _move_cost(
-    squared: float, held: float, deficit: float, added: float, curvature: float
+    squared: float, total: float, deficit: float, added: float, curvature: float
 ) -> float:
-    """The change in a cluster's cost, per weight added at this distance from its mean."""
+    """The change in cost per weight added, at this squared distance, to a cluster of `total`."""
     if curvature == 0:
-        return squared * held / (held + added)
-    pull = max(squared * held - deficit * deficit / (held * curvature), 0.0) if held > 0 else 0.0
-    straight = held - deficit + added
-    length = math.sqrt(max(straight * straight - added * pull * curvature, 0.0))
+        return squared * total / (total + added)
+    q = max(squared * total - deficit * deficit / (total * curvature), 0.0) if total > 0 else 0.0
+    straight = total - deficit + added  # a + w: the sum's length if the row were in line with it
+    length = math.sqrt(max(straight * straight - added * q * curvature, 0.0))
     if straight > 0:
-        return 2 * pull / (straight + length)
+        return 2 * q / (straight + length)
     return 2 * (straight - length) / (added * curvature)
 
 
@@ -147,7 +149,7 @@ def visit(
 ) -> tuple[float, int]:
     """Move each row to its cheapest cluster, or to its goal if there are goals.
 
-    With `heat`, a row also leaves for a cluster that is dearer by up to that share.
+    With `heat`, a row also leaves for a cluster that costs more, by up to that share.
     Returns the change in cost, and the number of distances and moves that it took.
     """
     stats, curvature, change, steps = clusters.stats, clusters.curvature, 0.0, 0
@@ -160,12 +162,12 @@ def visit(
             j = np.uint32(near[row, slot])
             if slot and (j != goals[p] if len(goals) else move_costs[row, slot] ** 2 > least):
                 continue
-            held, squared = stats[j, WEIGHT], _distance(clusters, rows, at[p], j)
+            total, squared = stats[j, WEIGHT], _distance(clusters, rows, at[p], j)
             added = weight if slot else -weight
-            move_cost = _move_cost(squared, held, stats[j, DEFICIT], added, curvature)
+            move_cost = _move_cost(squared, total, stats[j, DEFICIT], added, curvature)
             steps += 1
             if slot == 0:
-                saving = move_cost if stats[j, COUNT] > 1 and held > weight else 0.0
+                saving = move_cost if stats[j, COUNT] > 1 and total > weight else 0.0
                 move_cost, least = saving, saving * (1 + heat)
             elif move_cost < least or len(goals):
                 best, least = slot, move_cost
@@ -188,7 +190,7 @@ def visit(
 
 @kernel
 def measure_drift(clusters: Any, anchors: Any, rate: float, drift: Any, touched: Any) -> None:
-    """How much move_costs drift for each centre: `rate` times its move since the last call."""
+    """Write each centre's drift: `rate` times how far it has moved since the last call."""
     for j in range(len(drift)):
         drift[j] = 0
         if clusters.stats[j, CHANGED]:
@@ -200,7 +202,7 @@ def measure_drift(clusters: Any, anchors: Any, rate: float, drift: Any, touched:
 
 @kernel
 def list_due(near: Any, move_costs: Any, drift: Any, heat: float, ids: Any) -> int:
-    """Wear the move_costs down, and list the rows for which another cluster may now be cheaper."""
+    """Lower `move_costs` by the drift, and list the rows for which a move may now pay."""
     count, allowance = 0, np.float32(math.sqrt(1 + heat))
     for row in range(len(near)):
         own, cheapest = drift[np.uint32(near[row, 0])], np.float32(math.inf)
@@ -217,18 +219,18 @@ def list_due(near: Any, move_costs: Any, drift: Any, heat: float, ids: Any) -> i
 def start_move_costs(
     weights: Any, stats: Any, curvature: float, near: Any, move_costs: Any
 ) -> None:
-    """Turn distances into move_costs, and count the rows. A row of weight zero is never due."""
+    """Convert the distances in `move_costs`, and count the rows. Weightless ones are never due."""
     for row in range(len(near)):
         weight = weight_of(weights, row)
         stats[near[row, 0], COUNT] += weight > 0
         for slot in range(near.shape[1]):
             j, added = np.uint32(near[row, slot]), weight if slot else -weight
-            held, deficit = stats[j, WEIGHT], stats[j, DEFICIT]
+            total, deficit = stats[j, WEIGHT], stats[j, DEFICIT]
             squared = np.float64(move_costs[row, slot]) ** 2
             if deficit:  # the distance was to the sphere, and the mean lies below it
-                squared += deficit / held * (deficit / (held * curvature) - squared)
-            can_move = held > 0 and held + added > 0 and weight > 0
-            move_cost = _move_cost(squared, held, deficit, added, curvature) if can_move else 0.0
+                squared += deficit / total * (deficit / (total * curvature) - squared)
+            can_move = total > 0 and total + added > 0 and weight > 0
+            move_cost = _move_cost(squared, total, deficit, added, curvature) if can_move else 0.0
             move_costs[row, slot] = math.sqrt(move_cost)
         if weight == 0:
             move_costs[row, 0] = -1

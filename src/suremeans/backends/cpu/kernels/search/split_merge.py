@@ -1,8 +1,8 @@
 """Clusters that remember their rows only as two sums, one for each side of a plane.
 
 Joining two groups of rows raises the cost by w₁w₂/(w₁+w₂) times the squared distance between their
-means (Ward, 1963). So the sums tell the cost of both the merging of two clusters
-and the splitting of one, for all rows ever seen.
+means (Ward, 1963). So the sums tell what merging two clusters costs, and what splitting one into
+its halves saves, for all rows ever seen.
 """
 
 import math
@@ -46,8 +46,8 @@ def _dot(rows: Any, i: Value, normals: Array, j: Value) -> Value:
 @emitted()
 def _add_row(rows: Any, i: Value, factor: Value, target: Array) -> None:
     for column, values in entries(rows, i):
-        held = target.load(column, values.lanes).to(v.F64)
-        target[column] = v.multiply_add(values, factor, held).to(target.kind)
+        before = target.load(column, values.lanes).to(v.F64)
+        target[column] = v.multiply_add(values, factor, before).to(target.kind)
 
 
 @emitted()
@@ -90,10 +90,10 @@ def _unite(halves: Any, j: int) -> None:
 
 @kernel
 def _place_plane(halves: Any, j: int, weight: float, other: float) -> None:
-    """The normal joins two groups of these weights, whose joint mean is the cluster's.
+    """Set GAIN and LEVEL, given a normal that runs between the means of halves of these weights.
 
-    The plane lies midway between groups that are well apart. Otherwise it passes through the mean,
-    or in many dimensions the smaller group would never get another row.
+    The plane lies midway between halves that are well apart. Otherwise it passes through the
+    cluster's mean, or in many dimensions the smaller half would never get another row.
     """
     stats, squared = halves.stats, _dot(halves.normals, j, halves.normals, j)
     stats[j, GAIN] = _ward(weight, other, squared)
@@ -188,7 +188,10 @@ def find_partners(halves: Any, pairing: Any, first: int, last: int) -> None:
 
 @kernel
 def _cheapest(halves: Any, pairing: Any) -> int:
-    """Merges only raise merge_costs, so an old merge_cost is checked only once it is the least."""
+    """The cluster that is cheapest to merge, or -1.
+
+    Merges only raise the others' costs, so an old cost is checked only once it is the least.
+    """
     merge_costs = pairing.merge_costs
     while True:
         j, least = -1, math.inf

@@ -1,4 +1,7 @@
-"""Moving whole centres: what each is worth, and the row moves that carry it elsewhere."""
+"""Swaps: a centre is removed from its place, and restarts in another cluster, which is split.
+
+A swap is carried out as moves of single rows. `hartigan.py` explains `near` and `move_costs`.
+"""
 
 import math
 from typing import Any
@@ -15,7 +18,7 @@ STAYS, LEAVES = -1, -2
 def appraise(
     weights: Any, near: Any, move_costs: Any, costs: Any, removal_costs: Any, second_choices: Any
 ) -> None:
-    """Add up each cluster's cost and what losing it would cost, and name an heir to its rows."""
+    """Add up each cluster's cost and that of removing it, and note one row's second choice."""
     for row in range(len(near)):
         cheapest, slot = np.float32(math.inf), 0
         for other in range(1, near.shape[1]):
@@ -40,42 +43,43 @@ def plan_swaps(
     ids: Any,
     goals: Any,
 ) -> int:
-    """Prepare to empty each cluster whose role is LEAVES, and to restart it in another.
+    """List in `ids` the rows that some swaps move, and in `goals` where to. Return how many.
 
-    The role of such a host is the number of its guest. The guest's seed is the row at which the
-    host's running cost passes its depth, and the rows around the host add the guest to their lists.
-    Returns the number of rows to move, which are listed with their goals: the seeds come last.
+    A cluster's role is STAYS, LEAVES if its centre is removed, or if it is split, the number of the
+    centre that restarts in it. The rows of a removed centre go to their cheapest other cluster.
+    Last come the seeds: each centre restarts on the row at which the split cluster's running cost
+    passes its entry in `depths`. Rows near that cluster put the centre on their lists, to follow.
     """
     count = 0
     for row in range(len(near)):
-        busy = False
+        is_affected = False
         for slot in range(near.shape[1]):
-            busy |= roles[np.uint32(near[row, slot])] != STAYS
-        if not busy or weight_of(weights, row) == 0:
+            is_affected |= roles[np.uint32(near[row, slot])] != STAYS
+        if not is_affected or weight_of(weights, row) == 0:
             continue
-        own, guest, cheapest, dearest = near[row, 0], STAYS, 0, 1
+        own, removed, cheapest, costliest = near[row, 0], STAYS, 0, 1
         for slot in range(near.shape[1] - 1, -1, -1):
             role = roles[near[row, slot]]
             if role >= 0:
-                guest = role
+                removed = role
             can_take = slot > 0 and role != LEAVES
             if can_take and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest]):
                 cheapest = slot
-            if slot and move_costs[row, slot] > move_costs[row, dearest]:
-                dearest = slot
+            if slot and move_costs[row, slot] > move_costs[row, costliest]:
+                costliest = slot
         if roles[own] == LEAVES:
             ids[count], goals[count] = row, near[row, cheapest]
             count += cheapest > 0
-        elif guest >= 0:
+        elif removed >= 0:
             for slot in range(1, near.shape[1]):
-                if near[row, slot] == guest:
-                    dearest = slot
-            near[row, dearest], move_costs[row, dearest] = guest, 0
+                if near[row, slot] == removed:
+                    costliest = slot
+            near[row, costliest], move_costs[row, costliest] = removed, 0
             if roles[own] >= 0 and depths[own] >= 0:
-                seeds[guest] = row
+                seeds[removed] = row
                 depths[own] -= weight_of(weights, row) * np.float64(move_costs[row, 0]) ** 2
-    for guest in range(len(seeds)):
-        if seeds[guest] >= 0:
-            ids[count], goals[count] = seeds[guest], guest
+    for removed in range(len(seeds)):
+        if seeds[removed] >= 0:
+            ids[count], goals[count] = seeds[removed], removed
             count += 1
     return count

@@ -1,13 +1,15 @@
 """The cheapest way to meet size limits, by shortest augmenting paths between clusters.
 
-Each row always sits in the cheapest cluster on its list, prices included. A cluster has a quota
-within the limits: the upper limit if its price is above the bank's, the lower if it is below. The
-bank is one more node, through which quota passes from cluster to cluster for nothing. Surplus rows
-leave along shortest paths, and prices rise just enough to make those paths free. When every
-cluster holds its quota, the prices prove that no assignment from the lists is cheaper.
+Each row always sits in the cheapest cluster on its list, prices included (see `offers.py`). Each
+cluster has a quota: a number of rows, within the limits, that it should hold. The graph has a node
+for each cluster and one more, the bank, through which quota passes between clusters for nothing.
+A cluster priced above the bank has the upper limit as its quota, and one below it the lower.
 
-An arc is a slot on a row's list. The arcs from one cluster to another make an edge, and lie in a
-pairing heap by what the move would cost. Prices do not affect that order.
+Surplus rows leave along shortest paths, and prices rise just enough to make those paths free. When
+every cluster holds its quota, the prices prove that no assignment from the lists is cheaper.
+
+An arc is a move of one row to a cluster on its list. All arcs from one cluster, the tail, to
+another, the head, make an edge. They lie in a pairing heap by cost, an order that prices keep.
 """
 
 import math
@@ -16,7 +18,7 @@ from typing import Any, NamedTuple
 from ..compiler.decorators import inlined, kernel
 
 NONE = -1
-_CHILD, _NEXT, _BEFORE = range(3)  # a heap's root has ~edge before it
+_CHILD, _NEXT, _BEFORE = range(3)  # columns of `links`; a heap's root holds ~edge as its _BEFORE
 _SETTLED = -2
 _LEFT_OUT = -2  # in place of a child, for an arc that is in no heap
 
@@ -30,7 +32,7 @@ class Arcs(NamedTuple):
     slots: Any  # of each row's present cluster
     width: int
     prices: Any
-    reach: float  # an arc that loses more at the prices is left out, unless it is a row's first
+    reach: float  # an arc that costs more, prices included, is left out unless it is a row's first
 
 
 class Edges(NamedTuple):
@@ -107,15 +109,15 @@ def _set_root(arcs: Any, edges: Any, edge: int, root: int) -> None:
 def _unlink(arcs: Any, edges: Any, arc: int) -> None:
     """The heap of the arc's children takes its place."""
     links = arcs.links
-    heir = _meld_children(links, arcs.costs, arc)
+    children = _meld_children(links, arcs.costs, arc)
     before, after = links[arc, _BEFORE], links[arc, _NEXT]
     if before < 0:
-        _set_root(arcs, edges, ~before, heir)
+        _set_root(arcs, edges, ~before, children)
         return
-    successor = after if heir == NONE else heir
+    successor = after if children == NONE else children
     links[before, _CHILD if links[before, _CHILD] == arc else _NEXT] = successor
-    if heir != NONE:
-        links[heir, _BEFORE], links[heir, _NEXT], before = before, after, heir
+    if children != NONE:
+        links[children, _BEFORE], links[children, _NEXT], before = before, after, children
     if after != NONE:
         links[after, _BEFORE] = before
 
@@ -123,10 +125,10 @@ def _unlink(arcs: Any, edges: Any, arc: int) -> None:
 @inlined
 def _link(arcs: Any, edges: Any, row: int, tail: int, edge_to: Any) -> None:
     """Add a row's arcs. `edge_to` has the edges out of its cluster, among stale entries."""
-    first, dearest = row * arcs.width, arcs.prices[tail] + arcs.reach
+    first, cost_limit = row * arcs.width, arcs.prices[tail] + arcs.reach
     for arc in range(first, first + arcs.width):
         head = arcs.clusters[arc]
-        if head == tail or (arc > first and arcs.costs[arc] + arcs.prices[head] > dearest):
+        if head == tail or (arc > first and arcs.costs[arc] + arcs.prices[head] > cost_limit):
             arcs.links[arc, _CHILD] = _LEFT_OUT
             continue
         edge, root = edge_to[head], arc
@@ -163,7 +165,7 @@ def _move(arcs: Any, edges: Any, along: int, edge_to: Any) -> None:
 
 
 @inlined
-def _reach(paths: Any, queued: int, node: int, distance: float, parent: int, edge: int) -> int:
+def _enqueue(paths: Any, queued: int, node: int, distance: float, parent: int, edge: int) -> int:
     """Record a shorter path to a node, and return the queue's length."""
     paths.distances[node], paths.parents[node], paths.edges[node] = distance, parent, edge
     place = paths.places[node]
@@ -198,9 +200,12 @@ def _is_goal(nodes: Any, source: int, node: int) -> bool:
 
 @kernel
 def _search(edges: Any, nodes: Any, paths: Any, source: int, goals: int) -> int:
-    """Settle nodes until so many goals are among them, raise their prices, and count them."""
+    """Dijkstra's search for `goals` nodes that can take a row. Return how many nodes it settled.
+
+    Their prices rise so that the paths to them cost nothing.
+    """
     prices, distances, bank = nodes.prices, paths.distances, len(nodes.quotas)
-    queued, count = _reach(paths, 0, source, 0.0, NONE, NONE), 0
+    queued, count = _enqueue(paths, 0, source, 0.0, NONE, NONE), 0
     distance, bound, nearest_goal = 0.0, math.inf, NONE
     while queued:
         node = paths.queue[0]
@@ -227,7 +232,7 @@ def _search(edges: Any, nodes: Any, paths: Any, source: int, goals: int) -> int:
                 head, edge, cost = edges.heads[step], step, edges.costs[step]
             further = distance + max(cost + (prices[head] - prices[node]), 0.0)
             if further < min(distances[head], bound):
-                queued, paths.costs[head] = _reach(paths, queued, head, further, node, edge), cost
+                queued, paths.costs[head] = _enqueue(paths, queued, head, further, node, edge), cost
                 if goals == 1 and _is_goal(nodes, source, head):
                     bound, nearest_goal = further, head
     for node in paths.settled[:count]:
@@ -256,7 +261,7 @@ def _is_still_free(edges: Any, nodes: Any, paths: Any, source: int, node: int) -
 
 @kernel
 def _send(arcs: Any, edges: Any, nodes: Any, paths: Any, source: int, goal: int) -> int:
-    """Send rows along the path for as long as that is free, as it stays for equal rows."""
+    """Send rows along the path while it costs nothing. Duplicate rows then share one search."""
     moves = 0
     while (
         moves < 1000

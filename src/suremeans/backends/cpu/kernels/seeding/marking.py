@@ -1,7 +1,9 @@
-"""The loops behind D² seeding; `suremeans.seeding` explains the method.
+"""The loops behind D² seeding; `suremeans.algorithms.seeding.d_squared` explains the method.
 
-`marks` has a line of bits for each candidate centre and a bit for each of `ids`: set if the
-candidate may be nearer to that row than every centre chosen so far.
+`distances` are squared, from each row to its owner: the nearest centre chosen so far. A candidate
+centre wins the rows to which it is nearer still, and its gain is what that takes off the cost.
+One screened pass sets `marks`, a bit for each candidate and each of `ids` that it may win, so that
+only marked rows need exact distances. A ceiling is an upper bound on a gain.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 
 CEILING_LANES = TARGET.lanes
-BLOCK = 256  # rows whose masses are summed together
+BLOCK = 256  # rows whose masses, weight times squared distance, are summed together
 
 
 @emitted(float)
@@ -34,7 +36,7 @@ def _mass(distances: Array, weights: Array, first: Value) -> Value:
 
 @kernel
 def sum_masses(distances: Any, weights: Any, start: int, stop: int, masses: Any) -> None:
-    """Sum weight times squared distance over each of blocks start..stop."""
+    """Write the total mass of each of blocks start..stop."""
     for block in range(start, stop):
         masses[block] = _mass(distances, weights, block * BLOCK)
 
@@ -64,7 +66,7 @@ def _list_reachable(distances: Array, owners: Array, gaps: Array, ids: Array) ->
 
 @kernel
 def list_reachable(distances: Any, owners: Any, gaps: Any, ids: Any) -> int:
-    """List the rows that a candidate could win, given each centre's squared gap to the nearest."""
+    """List rows that may be won, given each centre's squared distance to its nearest candidate."""
     return int(_list_reachable(distances, owners, gaps, ids))
 
 
@@ -115,7 +117,7 @@ def mark(
 ) -> None:
     """Set the marks of `ids`, whose bits start at `offset`.
 
-    Each line of `ceilings` gains, in the screen's units, the most that its candidate could save.
+    Adds to each candidate's line of `ceilings`, whose sum is its ceiling in the screen's units.
     """
     for first in range(0, len(ids), PANEL):
         _mark(screen, rows, at, ids, first, weights, distances, panel, marks, offset, ceilings)
@@ -165,9 +167,10 @@ def capture(marked: Marked, j: int, number: int, distances: Any, owners: Any) ->
 
 @kernel
 def accept(proposed: Any, hurdles: Any, distances: Any, start: int, tried: Any) -> int:
-    """Fill `tried` with the next proposals that clear their hurdle; return where it stopped.
+    """Fill `tried` with the next proposals whose distance still exceeds their hurdle.
 
-    Returns -1 if the proposals run out.
+    A hurdle is a random share of the distance when drawn, which corrects for centres chosen since.
+    Returns where it stopped, or -1 if the proposals run out.
     """
     count = 0
     for j in range(start, len(proposed)):

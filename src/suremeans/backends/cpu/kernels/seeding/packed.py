@@ -1,7 +1,7 @@
 """Steps of D² seeding over rows that are kept as float32 panels, small enough to stay in cache.
 
-Reading those again at every step costs less than marking for many steps at once, and the ceilings
-are always fresh, so that nearly every step weighs just one candidate exactly.
+`marking.py` defines the terms, and marks for many steps at once. Here it is cheaper to mark at
+every step. The ceilings are then so tight that most steps need the exact gain of one candidate.
 """
 
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ WORD = 64  # rows to a word of marks
 
 
 class Packed(NamedTuple):
-    """The first four are padded to whole words."""
+    """The rows as a direct screen loads them. The arrays are padded to a multiple of WORD rows."""
 
     panels: Any  # panel, column, lane
     slacks: Any
@@ -35,7 +35,7 @@ class StepSpace(NamedTuple):
 
     tried: Any  # positions among the proposals
     marks: Any  # for each trial, a bit for each row that it may win
-    lanes: Any  # its ceiling, still to be added up
+    lanes: Any  # its ceiling, as a partial sum in each lane
     ceilings: Any  # the most that it can take off the cost, in the screen's units
     rows: Any  # the marked rows of the trial last weighed, and room for a word more
     distances: Any  # and how far from it they are
@@ -70,24 +70,24 @@ def _mark(packed: Packed, proposed: Array, trials: StepSpace) -> None:
         tiles = [panels.row(word * (WORD // PANEL) + at) for at in range(len(starts))]
         for trial in v.loop(0, count):
             row = proposed[trials.tried[trial]].to(v.I64)
-            home, lane = panels.row(row // PANEL), row & (PANEL - 1)
-            rooms = [Cell(packed.limits.load(start, PANEL)) for start in starts]
+            its_panel, lane = panels.row(row // PANEL), row & (PANEL - 1)
+            savings = [Cell(packed.limits.load(start, PANEL)) for start in starts]
             ahead = panels.row((word + 1) * len(tiles) + v.minimum(trial, len(tiles) - 1))
             for column in v.loop(0, d):
                 ahead.prefetch_entry((column, 0))
-                for room, tile in zip(rooms, tiles, strict=True):
-                    gap = -tile.load((column, 0), PANEL) + home[column, lane]
-                    room.value = v.multiply_add(-gap, gap, room.value)
+                for saving, tile in zip(savings, tiles, strict=True):
+                    gap = -tile.load((column, 0), PANEL) + its_panel[column, lane]
+                    saving.value = v.multiply_add(-gap, gap, saving.value)
             saved = trials.lanes.load((trial, 0), CEILING_LANES)
-            for room, start in zip(rooms, starts, strict=True):
-                most = v.maximum(zero, room.value) * packed.weights.load(start, PANEL)
+            for saving, start in zip(savings, starts, strict=True):
+                most = v.maximum(zero, saving.value) * packed.weights.load(start, PANEL)
                 saved = v.in_order(saved + most.fold(lanes=CEILING_LANES))
             trials.lanes[trial, 0] = saved
-            trials.marks[trial, word] = (~(v.join([room.value for room in rooms]) < 0)).mask()
-    margin = (trials.marks.shape[1] * 8 + 64).to(v.F64) * FLOAT32_EPSILON + 1
+            trials.marks[trial, word] = (~(v.join([saving.value for saving in savings]) < 0)).mask()
+    round_up = (trials.marks.shape[1] * 8 + 64).to(v.F64) * FLOAT32_EPSILON + 1
     for trial in v.loop(0, count):
         total = trials.lanes.load((trial, 0), CEILING_LANES).to(v.F64).fold()
-        trials.ceilings[trial] = total * margin + 1e-25
+        trials.ceilings[trial] = total * round_up + 1e-25
 
 
 @emitted(int)
@@ -150,7 +150,8 @@ def take_steps(
 ) -> int:
     """Choose centres `number` and up, until `chosen` is full or the proposals run out.
 
-    Returns how many. The rule is that of `Candidates.best`.
+    Returns how many. Each is the trial with the greatest gain, the earliest on a tie, exactly as
+    in `coverage.Candidates.best`.
     """
     position: Any = np.int64(0)  # a literal would compile `accept` twice
     ceilings, tried, scale = trials.ceilings, trials.tried, packed.scale
@@ -162,7 +163,8 @@ def take_steps(
         best, most, last, count = 0, -1.0, -1, 0
         for trial in range(len(tried)):
             best = trial if ceilings[trial] > ceilings[best] else best
-        # The favourite goes first, and the winner again at the end if its rows were overwritten.
+        # Turn -1 weighs the trial with the highest ceiling, whose gain rules out most others.
+        # The last turn weighs the winner again if another trial has overwritten its rows.
         for turn in range(-1, len(tried) + 1):
             trial = turn if 0 <= turn < len(tried) else best
             if turn < len(tried):

@@ -17,7 +17,7 @@ class TwoNearest(NamedTuple):
 
 
 @inlined
-def _offer(two: TwoNearest, row: int, j: int, distance: float) -> None:
+def _consider(two: TwoNearest, row: int, j: int, distance: float) -> None:
     if distance < two.first[row]:
         two.runner_up[row], two.second[row] = two.owner[row], two.first[row]
         two.owner[row], two.first[row] = j, distance
@@ -30,25 +30,25 @@ def rank_afresh(rows: Any, at: Any, ids: Any, centers: Any, k: int, two: TwoNear
     for p in range(len(ids)):
         two.first[ids[p]] = two.second[ids[p]] = math.inf
         for j in range(k):
-            _offer(two, ids[p], j, squared_distance(rows, at[p], centers, j))
+            _consider(two, ids[p], j, squared_distance(rows, at[p], centers, j))
 
 
 @kernel
 def admit(distances: Any, j: int, two: TwoNearest, stale: Any) -> int:
-    """Put a centre at these distances in place j. List the rows that leant on the old one."""
+    """Replace centre j by one at these distances. List the rows that must be ranked afresh."""
     count = 0
     for row in range(len(distances)):
         if two.owner[row] == j or two.runner_up[row] == j:
             stale[count] = row
             count += 1
         else:
-            _offer(two, row, j, distances[row])
+            _consider(two, row, j, distances[row])
     return count
 
 
 @kernel
 def weigh_swaps(distances: Any, weights: Any, two: TwoNearest, losses: Any) -> float:
-    """What a new centre at these distances saves; `losses` gains the cost of dropping each old."""
+    """Return what a new centre saves, and add to `losses` what removing each old one then costs."""
     saving = 0.0
     for row in range(len(distances)):
         weight, kept = weight_of(weights, row), min(two.first[row], distances[row])
