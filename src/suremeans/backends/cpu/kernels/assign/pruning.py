@@ -40,9 +40,9 @@ from .panel import (
 NEAR = 6  # centres on a row's list, its own included
 
 
-def index_mask(k: Value) -> Value:
+def index_mask(k: Value, kind: Any) -> Value:
     """Enough low bits to hold a centre's number. A sort key carries it there through the sort."""
-    return (v.constant(1) << (v.constant(64) - v.count_zeros("llvm.ctlz", k))) - 1
+    return (v.constant(1) << (v.constant(64) - v.count_zeros("llvm.ctlz", k))).to(kind) - 1
 
 
 def keep_least(keys: list[Cell], key: Value) -> None:
@@ -74,7 +74,7 @@ class RowBounds(NamedTuple):
     def _record_near(self, screen: Any, ids: Array, first: Value, panel: Panel, k: Value) -> None:
         """List each row's own centre, and then the others with the least discounted scores."""
         own = panel.labels.load((BEST, 0), PANEL)
-        low_bits = index_mask(k).to(v.I32)
+        low_bits = index_mask(k, v.I32)
         keys = [Cell(v.constant(0x7FFFFFFF, v.I32, PANEL)) for _ in range(NEAR - 1)]
         for j, score in stored_scores(panel, k):
             discounted = v.minimum(score, 1e38) * self.discounts[j]

@@ -40,7 +40,7 @@ class Offers(NamedTuple):
         slack, unit = panel.bounds.load((SLACK, 0), PANEL), v.constant(1, v.F64) / screen.scale
         places = [v.minimum(first + lane, ids.shape[0] - 1) for lane in range(PANEL)]
         weights = v.vector_of([self.weights[place] for place in places])
-        low_bits = index_mask(k)
+        low_bits = index_mask(k, v.I64)
         keys = [Cell(v.constant(2 * _MAX_COST, v.F64, PANEL)) for _ in range(OFFERS + 1)]
         for j, score in stored_scores(panel, k):
             distance = v.maximum(lower_bound(score, slack, screen), 0).to(v.F64) * unit

@@ -62,8 +62,11 @@ def plan_swaps(
             role = roles[near[row, slot]]
             if role >= 0:
                 removed = role
-            can_take = slot > 0 and role != LEAVES
-            if can_take and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest]):
+            if (
+                slot
+                and role != LEAVES
+                and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest])
+            ):
                 cheapest = slot
             if slot and move_costs[row, slot] > move_costs[row, costliest]:
                 costliest = slot
