@@ -62,13 +62,48 @@ def test_reproduce_writes_every_table_and_figure(tmp_path):
         assert float(row["simulated_high"]) == pytest.approx(fit.proportion_ci().high)
 
 
+AUDIT = "audit sklearn.cluster:KMeans --instance rectangle --runs 1"
+
+
+def not_unicode(_):
+    return "\ud800"
+
+
+def disk_full(*_):
+    raise OSError("disk full")
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "writer", "fault"),
+    [
+        (f"{AUDIT} --json a.json", "a.json", "suremeans.lab.Audit.to_json", not_unicode),
+        (
+            f"{AUDIT} --plot a.svg",
+            "a.svg",
+            "matplotlib.backends.backend_svg.RendererSVG.finalize",
+            disk_full,
+        ),
+        ("lab reproduce --out . --runs 2", "chance.csv", "csv.DictWriter.writerows", disk_full),
+    ],
+)
+def test_a_failed_write_leaves_the_old_file(command, name, writer, fault, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(writer, fault)
+    (tmp_path / name).write_text("old")
+    assert main(command.split()) == 1
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
         ("lab reproduce --out figures", "suremeans[lab]"),
         ("audit faiss --plot a.png", "suremeans[lab]"),
         ("audit faiss --plot a.txt", ".png"),
-        ("audit faiss --json missing/a.json", "folder does not exist"),
+        ("audit faiss --json missing/a.json", "the folder missing does not exist"),
+        ("audit faiss --json .", "is a folder"),
+        ("audit faiss --json a.png --plot a.png", "two outputs"),
         ("audit faiss -o niter", "NAME=VALUE"),
         ("audit faiss --law greedy --instance hub:4", "--law takes no"),
         ("audit faiss", "pip install faiss-cpu"),

@@ -9,6 +9,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from suremeans.util.files import check_outputs, replacing
+
 
 def register(commands: Any) -> None:
     parser = commands.add_parser(
@@ -74,7 +76,8 @@ def run(options: argparse.Namespace) -> int:
             _show("")
     print(report.to_json() if options.json == "-" else report)
     if options.json not in (None, "-"):
-        Path(options.json).write_text(report.to_json() + "\n", encoding="utf-8")
+        with replacing(options.json) as file:
+            file.write(f"{report.to_json()}\n".encode())
     if options.plot and isinstance(report, lab.Audit):
         report.plot(options.plot)
     return 0 if report.passed else 1
@@ -85,9 +88,7 @@ def _refuse_early(options: argparse.Namespace) -> None:
 
     if options.law and (options.instance or options.plot or options.max_ratio is not None):
         raise ValueError("--law takes no --instance, --max-ratio or --plot.")
-    for path in filter(None, (options.json, options.plot)):
-        if not Path(path).parent.is_dir():
-            raise ValueError(f"Cannot write {str(path)!r}: its folder does not exist.")
+    check_outputs([options.json, options.plot], inputs=[])
     if options.plot:
         if options.plot.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise ValueError("--plot needs a file name that ends in .png, .svg or .pdf.")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import statistics
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -15,6 +14,7 @@ from suremeans.lab import catalogue, checks, figures, text
 from suremeans.lab.analysis import restarts_needed
 from suremeans.lab.instance import Instance
 from suremeans.lab.subjects import Subject, as_subject, describe
+from suremeans.util.files import AnyPath
 
 _ROUNDING = 1 + 1e-9  # so that a limit of exactly 1 can be met
 
@@ -61,7 +61,7 @@ class Audit:
     def to_json(self) -> str:
         return text.as_json({"passed": self.passed} | asdict(self))
 
-    def plot(self, path: str | os.PathLike[str]) -> None:
+    def plot(self, path: AnyPath) -> None:
         """Draw the ratios and failure rates. This needs the `lab` extra."""
         figures.save(figures.audit(self), path)
 

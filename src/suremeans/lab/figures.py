@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import importlib
 import math
-import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from suremeans.lab.text import printable
+from suremeans.util.files import AnyPath, replacing
 from suremeans.util.types import Floats
 
 if TYPE_CHECKING:
@@ -29,8 +30,11 @@ def require_matplotlib() -> Any:
         ) from error
 
 
-def save(figure: Any, path: str | os.PathLike[str]) -> None:
-    figure.savefig(path, dpi=90)
+def save(figure: Any, path: AnyPath) -> None:
+    path = Path(path)
+    suffix = path.suffix or ".png"
+    with replacing(path.with_suffix(suffix)) as file:
+        figure.savefig(file, format=suffix[1:], dpi=90)
 
 
 def audit(report: Audit) -> Any:

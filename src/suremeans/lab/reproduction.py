@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import csv
+import io
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -20,15 +20,13 @@ from suremeans.lab.hubs import hub, trap, trap_law
 from suremeans.lab.plane import planar, slow_lloyd
 from suremeans.lab.simplices import simplex
 from suremeans.lab.theorem import inequality_thresholds, theorem_exponent
+from suremeans.util.files import AnyPath, replacing
 
 Rows = Iterator[dict[str, Any]]
 
 
 def reproduce(
-    out: str | os.PathLike[str],
-    runs: int = 500,
-    seed: int = 0,
-    progress: Callable[[Path], None] | None = None,
+    out: AnyPath, runs: int = 500, seed: int = 0, progress: Callable[[Path], None] | None = None
 ) -> None:
     """Write the tables as CSV and the figures as PNG. This needs the `lab` extra.
 
@@ -50,8 +48,8 @@ def reproduce(
     }
     for name, (pending, draw) in tables.items():
         rows, path = list(pending), Path(out, f"{name}.csv")
-        with path.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, rows[0])
+        with replacing(path) as file, io.TextIOWrapper(file, "utf-8", newline="") as text:
+            writer = csv.DictWriter(text, rows[0])
             writer.writeheader()
             writer.writerows(rows)
         if draw:
