@@ -1,7 +1,5 @@
 """A good clustering to start the searches from, however poor the caller's centres are."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The schedule of the Lagrangian search: ever longer, cooler and finer passes, each checked."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,7 +9,7 @@ import numpy as np
 from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 from suremeans.certificates.check.lagrangian import find_ceiling, priced_bound
 from suremeans.certificates.check.problem import NOTHING, Multipliers, Problem, Proof
-from suremeans.certificates.check.reductions import CarryBack, merge, spread
+from suremeans.certificates.check.reductions import merge, spread
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import CLOSED, Incumbent
 from suremeans.certificates.lagrangian_prices import Pricing
@@ -34,8 +32,6 @@ class _Stage:
         end: Deadline,
         earlier: Pricing | None,
     ) -> None:
-        self.problem: Problem
-        self.carry_back: CarryBack
         n, d = problem.rows.shape
         self.grid: Multipliers = {}
         centers = incumbent.centers

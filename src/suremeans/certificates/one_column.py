@@ -4,8 +4,6 @@ With a penalty z per cluster, F(i) is the least total for the first i values. Th
 is the optimum if z is what one more cluster would save.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

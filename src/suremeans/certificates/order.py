@@ -1,7 +1,5 @@
 """An order of rows in which neighbours lie close together."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from suremeans.util.types import Floats, Integers

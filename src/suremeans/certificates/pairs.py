@@ -4,8 +4,6 @@ Each row fills a ball of neighbours up to a level, as with water, until the ball
 Tolls rise on rows that lie in too many balls, and z moves until there are k balls' worth in all.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from suremeans.certificates.check.pairwise import Part

@@ -4,8 +4,6 @@ The optima of the parts add up to no more than that of the whole, and to nearly 
 part looks like the whole.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable

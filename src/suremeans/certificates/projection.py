@@ -1,7 +1,5 @@
 """The Lagrangian bound for wide rows whose cost lies mostly along a few principal axes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -37,11 +35,11 @@ def principal_axes(problem: Problem, deadline: Deadline) -> Floats | None:
     return leading
 
 
-def cost_along(problem: Problem, incumbent: Incumbent, axes: Floats) -> Floats:
-    """The incumbent's cost along the first one, two, ... axes: the most that they can prove."""
+def shares_along(problem: Problem, incumbent: Incumbent, axes: Floats) -> Floats:
+    """The share of the cost along the first one, two, ... axes: the most that they can prove."""
     axes = axes[:, : MOST_AXES if len(problem.weights) <= _MOST_WITHOUT_GRID else MOST_GRID_AXES]
     offsets = problem.rows @ axes - (incumbent.centers @ axes)[incumbent.labels]
-    return np.cumsum(problem.weights @ offsets**2)
+    return np.asarray(np.cumsum(problem.weights @ offsets**2) / incumbent.cost)
 
 
 def projection_proofs(

@@ -1,7 +1,5 @@
 """Choose methods by the size of the problem, and keep the best bound that they prove in time."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -19,7 +17,7 @@ from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import CLOSED, Incumbent, assign, improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
-from suremeans.certificates.projection import cost_along, principal_axes, projection_proofs
+from suremeans.certificates.projection import principal_axes, projection_proofs, shares_along
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
@@ -94,9 +92,7 @@ class _Search:
         if deadline.left < 3e-7 * n:
             return
         axes = principal_axes(problem, deadline)
-        shares = (
-            np.zeros(1) if axes is None else cost_along(problem, incumbent, axes) / incumbent.cost
-        )
+        shares = np.zeros(1) if axes is None else shares_along(problem, incumbent, axes)
         # The semidefinite bound reaches about 90% where few axes hold most of the cost.
         is_flat = shares[-1] > 0.93
         finish = deadline.share(1 if not is_flat else 0.25 if deadline.left > 3 else 0.6)

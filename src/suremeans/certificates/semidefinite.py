@@ -5,8 +5,6 @@ The relaxation is Peng and Wei's. One half of a step projects on the matrices wi
 eigenvectors, which change slowly, so each step refines the last ones once.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`suremeans audit`: run someone's k-means on the hard instances."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import os

@@ -1,7 +1,5 @@
 """`suremeans lab`: the hard instances and their exact laws."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 from pathlib import Path

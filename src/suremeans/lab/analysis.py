@@ -1,7 +1,5 @@
 """The paper's analysis (Sections 2.2 and 2.4) in numbers, beside the exact law that it bounds."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Run any k-means on instances whose optimum is known, and count how often it misses."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping

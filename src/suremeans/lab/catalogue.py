@@ -1,7 +1,5 @@
 """Instances by name, as the command line spells them."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 from collections.abc import Callable

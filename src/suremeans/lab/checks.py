@@ -1,7 +1,5 @@
 """Quick refusals that name the limit."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from typing import Any

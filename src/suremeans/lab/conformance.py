@@ -4,8 +4,6 @@ The simplex takes many steps, so a small bias in each adds up. Its symmetry hide
 chosen, so six uneven points, with every outcome enumerated, test that.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping

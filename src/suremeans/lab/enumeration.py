@@ -1,7 +1,5 @@
 """The exact law of k-means++ on sites of a few kinds, found by following every branch."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """The library's own seedings and Lloyd's algorithm, run on explicit coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

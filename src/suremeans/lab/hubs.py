@@ -4,8 +4,6 @@ An optimum merges the cheapest pair of sites, and a seeding leaves exactly one s
 lies nearer to every vertex than they lie to each other, so greedy seeding takes it when it can.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

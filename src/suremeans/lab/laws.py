@@ -4,8 +4,6 @@ The cost depends only on the number u of clusters without a centre: the ratio is
 c = m(Δ² − 1)/(k(m − 1)). So each law is a recursion over counts, with no coordinates.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, replace
 from fractions import Fraction

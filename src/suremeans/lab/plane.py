@@ -1,7 +1,5 @@
 """Hard instances in two dimensions."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The tables of `suremeans lab reproduce`, each a list of rows."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

@@ -1,7 +1,5 @@
 """The instance of Brunsch and Röglin, "A Bad Instance for k-means++", Section 2.1."""
 
-from __future__ import annotations
-
 import math
 from typing import Literal
 
@@ -57,12 +55,8 @@ def simplex(
 
 def _least_coordinates(k: int, delta_squared: float, m: int) -> Floats:
     """A simplex of centres, and a unit simplex around each in dimensions of its own."""
-    X = np.zeros((k * m, k * m - 1))
+    X: Floats = linalg.block_diag(np.empty((0, k - 1)), *[_regular(m, 1)] * k)
     X[:, : k - 1] = np.repeat(_regular(k, delta_squared - (m - 1) / m), m, axis=0)
-    unit = _regular(m, 1)
-    for i in range(k):
-        first = k - 1 + i * (m - 1)
-        X[i * m : (i + 1) * m, first : first + m - 1] = unit
     return X
 
 

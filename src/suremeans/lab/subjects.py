@@ -1,7 +1,5 @@
 """Turns someone's k-means, however it is called, into one function of an instance and a seed."""
 
-from __future__ import annotations
-
 import copy
 import pkgutil
 from collections.abc import Callable, Mapping

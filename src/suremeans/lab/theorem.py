@@ -3,8 +3,6 @@
 The inequalities hold only at astronomical k, so everything here is worked out from ln k.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

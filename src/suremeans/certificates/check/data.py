@@ -1,7 +1,5 @@
 """The caller's rows and weights as the checks take them, and a digest that identifies them."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from typing import Any

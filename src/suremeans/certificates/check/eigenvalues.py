@@ -1,7 +1,5 @@
 """The spectral bound, and sums of eigenvalues that do not rest on the eigensolver's accuracy."""
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

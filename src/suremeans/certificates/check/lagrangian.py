@@ -1,21 +1,12 @@
 """The Lagrangian bound, on the rows or on a projection or grid that cannot cost more."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from suremeans.backends.cpu.kernels.proofs.peak import (
-    DEEPEST,
-    LANES,
-    LINEAR,
-    Boxes,
-    bound_boxes,
-    has_room,
-)
+from suremeans.backends.cpu.kernels.proofs import peak
 from suremeans.certificates.check.problem import Multipliers, Problem, total
 from suremeans.certificates.check.reductions import reduce
 from suremeans.certificates.deadline import Deadline
@@ -66,25 +57,25 @@ def find_ceiling(problem: Problem, multipliers: Multipliers, deadline: Deadline)
 def _bound_box(
     terms: Floats, low: Floats, high: Floats, level: float, slack: float, deadline: Deadline
 ) -> Ceiling:
-    d, n, room, table = len(low), terms.shape[1], DEEPEST + 2, terms
-    boxes = Boxes(
+    d, n, room, table = len(low), terms.shape[1], peak.DEEPEST + 2, terms
+    boxes = peak.Boxes(
         lows=np.tile(low, (room, 1)),
         highs=np.tile(high, (room, 1)),
-        quadratics=np.zeros((room, LINEAR + d)),
+        quadratics=np.zeros((room, peak.LINEAR + d)),
         starts=np.zeros(room, np.int64),
         stops=np.full(room, n),
         depths=np.zeros(room, np.int64),
-        chords=np.zeros(LINEAR + d),
+        chords=np.zeros(peak.LINEAR + d),
     )
     size, height, peaks, count = 1, 0.0, np.empty((_MOST_PEAKS, d)), 0
     while size and not deadline.passed:
-        if not has_room(table, boxes, size):
-            table, full = np.zeros((d + 2, 3 * table.shape[1] + LANES)), table
+        if not peak.has_room(table, boxes, size):
+            table, full = np.zeros((d + 2, 3 * table.shape[1] + peak.LANES)), table
             table[:, : full.shape[1]] = full
         if count == _MOST_PEAKS:
             count //= 2
             peaks[:count] = peaks[::2].copy()
-        size, found, highest = bound_boxes(
+        size, found, highest = peak.bound_boxes(
             table, n, (0,) * d, boxes, size, level, slack, peaks[count:]
         )
         height, count = max(height, highest), count + found

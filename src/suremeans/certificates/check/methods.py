@@ -1,7 +1,5 @@
 """The check that belongs to each method's name."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

@@ -1,7 +1,5 @@
 """The bounds that work on the distances between rows, a part of the rows at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

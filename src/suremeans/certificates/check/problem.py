@@ -1,7 +1,5 @@
 """What a bound is about, and the arithmetic of rounding that the checks share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Smaller problems whose bounds carry back to the whole one."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 from dataclasses import replace

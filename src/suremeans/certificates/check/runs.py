@@ -1,7 +1,5 @@
 """The bound for one column, where optimal clusters are runs of the sorted values."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

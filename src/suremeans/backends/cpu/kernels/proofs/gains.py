@@ -3,8 +3,6 @@
 Nothing here is part of a proof. Rows are held in leaves of near neighbours, one to a lane.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ so below its chord. The sum of quadratics and chords peaks at a clipped mean. do
 derives the rounding margin.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from llvmlite import ir

@@ -1,7 +1,5 @@
 """The walk that seeding takes on the simplex family: t centres so far, covering s of k clusters."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The entrywise half of a step of the semidefinite search. Nothing here is part of a proof."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,8 +3,6 @@
 It shares nothing with the solver in `line`. docs/certificates.md bounds its rounding.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
