@@ -17,7 +17,7 @@ from suremeans.certificates.check.reductions import project, spread
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
-from suremeans.certificates.one_column import line_proof
+from suremeans.certificates.one_column import exact_proof
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
 from suremeans.util.threads import Threads
 
@@ -35,13 +35,13 @@ def tiny_problem(tiny):
 def test_the_ceiling_is_just_above_the_best_subset(seed, tiny_problem, subset_costs):
     problem = tiny_problem(seed, d=2 + seed % 3)
     X, weights = problem.rows, problem.weights
-    prices = np.random.default_rng(seed).normal(1, size=len(X)) * np.median((X - X[0]) ** 2) * 3
-    gains = [Fraction(w) * Fraction(price) for w, price in zip(weights, prices, strict=True)]
+    lambdas = np.random.default_rng(seed).normal(1, size=len(X)) * np.median((X - X[0]) ** 2) * 3
+    gains = [Fraction(w) * Fraction(each) for w, each in zip(weights, lambdas, strict=True)]
     best = max(
         sum(gain for i, gain in enumerate(gains) if bits >> i & 1) - cost
         for bits, cost in enumerate(subset_costs(X, weights))
     )
-    multipliers = {"prices": prices, "level": float(best), "slack": 1e-9 * float(best)}
+    multipliers = {"prices": lambdas, "level": float(best), "slack": 1e-9 * float(best)}
     assert best <= find_ceiling(problem, multipliers, Deadline()).height <= best * 1.001
     # A level that is too low is found out.
     multipliers |= {"level": 0.9 * float(best), "slack": 0.05 * float(best)}
@@ -51,7 +51,7 @@ def test_the_ceiling_is_just_above_the_best_subset(seed, tiny_problem, subset_co
 
 def search(method, problem):
     if method == "exact":
-        return line_proof(problem)
+        return exact_proof(problem)
     incumbent = improve(
         problem, incumbent_of(problem, problem.rows[: problem.k]), Deadline.after(9)
     )
@@ -122,7 +122,7 @@ def test_narrow_weights_are_checked_in_float64():
     assert weights.dtype == np.float64
 
 
-def test_a_short_deadline_improves_the_guide_on_a_sample(monkeypatch):
+def test_a_short_deadline_improves_the_incumbent_on_a_sample(monkeypatch):
     def spy(shard, *arguments):
         sizes.append(shard.count)
         return solve(shard, *arguments)

@@ -1,4 +1,4 @@
-"""When work must stop."""
+"""When work must stop, by a clock that leaves out compiling."""
 
 from __future__ import annotations
 
@@ -25,4 +25,5 @@ class Deadline:
         return self.left <= 0
 
     def share(self, fraction: float) -> Deadline:
+        """The deadline for a task that may use this fraction of the time left."""
         return Deadline.after(fraction * self.left)

@@ -1,4 +1,7 @@
-"""A good clustering to start the searches from, however poor the caller's centres are."""
+"""The incumbent: the best clustering known, which may be better than the caller's.
+
+The searches start from it, and its cost tells them how much a bound could still gain.
+"""
 
 from typing import Any, NamedTuple
 
@@ -41,9 +44,9 @@ def incumbent_of(problem: Problem, centers: Floats) -> Incumbent:
 
 
 def improve(problem: Problem, incumbent: Incumbent, deadline: Deadline) -> Incumbent:
-    """The better of the incumbent and a fit of our own, in a small share of the time.
+    """The better of the incumbent and a fit of our own, made in a small share of the time left.
 
-    A fit makes several passes whatever its time limit, so it gets only the rows it can afford.
+    A fit makes several passes whatever its time limit, so when time is short it gets a sample.
     """
     rows, weights, (n, d), k = problem.rows, problem.weights, problem.rows.shape, problem.k
     seconds_per_row = 2e-7 + 1e-9 * rows.size / n * (10 + k)

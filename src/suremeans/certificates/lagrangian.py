@@ -1,4 +1,8 @@
-"""The schedule of the Lagrangian search: ever longer, cooler and finer passes, each checked."""
+"""How the search for the Lagrangian bound spends its time.
+
+It makes attempts, each a search for λ and then a check, so that a proved bound is at hand early.
+Each attempt uses a finer grid than the last, or else more rounds and lower temperatures.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,22 +11,22 @@ from dataclasses import replace
 import numpy as np
 
 from suremeans.backends.cpu.kernels.compiler.stopwatch import now
-from suremeans.certificates.check.lagrangian import find_ceiling, priced_bound
+from suremeans.certificates.check.lagrangian import bound_from_ceiling, find_ceiling
 from suremeans.certificates.check.problem import NOTHING, Multipliers, Problem, Proof
 from suremeans.certificates.check.reductions import merge, spread
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import CLOSED, Incumbent
-from suremeans.certificates.lagrangian_prices import Pricing
+from suremeans.certificates.lagrangian_multipliers import MultiplierSearch
 
 MOST_GRID_AXES = 4
 _MOST_POINTS = 200_000
-_LIGHT = 0.4  # of the mean weight of a corner
-_SPREAD_SECONDS = 2.5e-8  # for each corner of each row, and as for eight more to sort it
-_STAGE_SECONDS = 8e-6  # for each point and cluster, to set up the search and make one round
+_LIGHT = 0.4  # corners below this share of the mean weight move to a coarser grid
+_SPREAD_SECONDS = 2.5e-8  # for each corner of each row; sorting a row costs as much as eight
+_START_SECONDS = 8e-6  # for each point and cluster, to set up the search and make one round
 
 
-class _Stage:
-    """The rows, or a grid of about `size` points that stands for them, and the search on it."""
+class _Reduction:
+    """The problem reduced to about `size` points, by merging or a grid, and the search on it."""
 
     def __init__(
         self,
@@ -30,11 +34,12 @@ class _Stage:
         incumbent: Incumbent,
         size: int,
         end: Deadline,
-        earlier: Pricing | None,
+        earlier: MultiplierSearch | None,
     ) -> None:
         n, d = problem.rows.shape
         self.grid: Multipliers = {}
         centers = incumbent.centers
+        # Merging equal rows loses nothing, so it is tried first if it might be enough.
         if n <= 4 * size or d > MOST_GRID_AXES:
             self.problem, self.carry_back = merge(problem)
         if d <= MOST_GRID_AXES and (n > 4 * size or len(self.problem.rows) > 1.5 * size):
@@ -42,55 +47,65 @@ class _Stage:
             self.grid = {"grid": np.array([step, light])}
             self.problem, self.carry_back = spread(problem, step, light)
             centers = (centers - [column.min() for column in problem.rows.T]) / step
-        self.pricing = Pricing(self.problem, centers, end, earlier)
+        self.search = MultiplierSearch(self.problem, centers, end, earlier)
 
     def anneal(self, hot: float, cold: float, rounds: int, deadline: Deadline) -> None:
-        """Cool in so many rounds, or in fewer if time is short."""
+        """Search while the temperature falls from hot to cold, faster if time is short."""
         allowed = deadline.left
         for done in range(rounds):
             if done and deadline.passed:
                 break
             progress = max(done / (rounds - 1), 1 - deadline.left / allowed if allowed > 0 else 1)
-            self.pricing.improve(hot * (cold / hot) ** min(progress, 1), deadline)
+            self.search.improve(hot * (cold / hot) ** min(progress, 1), deadline)
 
 
 class _Checker:
-    """Checks prices with as little slack as is useful and there is time for.
+    """Turns the search's λ into a proved bound.
 
-    Slack is a share of the cost, given up to end the branch and bound sooner.
+    The allowance is a share of the cost that a check gives up to end its branch and bound sooner.
+    It is made as small as is useful and there is time for.
     """
 
-    def __init__(self, incumbent: Incumbent, d: int, lost: float) -> None:
-        self.incumbent, self.d, self.lost = incumbent, d, lost
-        self.slack = 0.002 if d <= 3 else 0.01 if d == 4 else 0.06
-        self.seconds = 0.0  # that a check should take
+    def __init__(self, incumbent: Incumbent, d: int, unprovable: float) -> None:
+        self.incumbent, self.d, self.unprovable = incumbent, d, unprovable
+        self.allowance = 0.002 if d <= 3 else 0.01 if d == 4 else 0.06
+        self.seconds = 0.0  # that the next check is expected to take
 
     def tighten(self, gap: float, seconds: float) -> None:
-        """Work grows at most as slack to the power −d / 2."""
-        affordable = min(self.seconds / max(seconds, 1e-9), 1) ** (2 / self.d)
-        slack = min(self.slack, max(self.slack * affordable, gap / 30))
-        self.seconds *= (self.slack / slack) ** (self.d / 2)
-        self.slack = slack
+        """Shrink the allowance towards a small part of the gap, while a check fits in `seconds`.
 
-    def prove(self, stage: _Stage, heat: float, deadline: Deadline, aim: Deadline) -> Proof:
-        """One check may run until `deadline`; more follow if they should end by `aim`."""
-        best, pricing = NOTHING, stage.pricing
-        pricing.settle(heat)
+        A check's time grows at most as the allowance to the power −d / 2.
+        """
+        affordable = min(self.seconds / max(seconds, 1e-9), 1) ** (2 / self.d)
+        allowance = min(self.allowance, max(self.allowance * affordable, gap / 30))
+        self.seconds *= (self.allowance / allowance) ** (self.d / 2)
+        self.allowance = allowance
+
+    def prove(
+        self, reduction: _Reduction, temperature: float, deadline: Deadline, aim: Deadline
+    ) -> Proof:
+        """Check, lower the peaks that the check found, and repeat while that may help.
+
+        The first check may run until `deadline`. Others start only if they should end by `aim`.
+        """
+        best, problem, search = NOTHING, reduction.problem, reduction.search
+        method = "grid" if reduction.grid else "lagrangian"
+        search.settle(temperature)
         for _ in range(8):
             start = now()
-            prices, level, estimate = pricing.result()
-            slack = np.array(self.slack * pricing.unit)
-            found = {"prices": prices, "level": np.array(level), "slack": slack}
-            ceiling = find_ceiling(stage.problem, found, deadline)
-            bound = stage.carry_back(priced_bound(stage.problem, prices, ceiling.height))
+            lambdas, level, estimate = search.result()
+            allowance = np.array(self.allowance * search.unit)
+            found = {"prices": lambdas, "level": np.array(level), "slack": allowance}
+            ceiling = find_ceiling(problem, found, deadline)
+            bound = reduction.carry_back(bound_from_ceiling(problem, lambdas, ceiling.height))
             if bound > best.bound:
-                best = Proof(bound, "grid" if stage.grid else "lagrangian", {**found, **stage.grid})
+                best = Proof(bound, method, {**found, **reduction.grid})
             self.seconds = now() - start
-            gap = max(self.incumbent.gap(stage.carry_back(estimate)), CLOSED) + self.lost
-            if ceiling.height - level < gap / 15 * pricing.unit or aim.left < 1.2 * self.seconds:
+            gap = max(self.incumbent.gap(reduction.carry_back(estimate)), CLOSED) + self.unprovable
+            if ceiling.height - level < gap / 15 * search.unit or aim.left < 1.2 * self.seconds:
                 break
             self.tighten(gap, aim.left / 2)
-            pricing.shave(ceiling.peaks, heat)
+            search.lower_peaks(ceiling.peaks, temperature)
         return best
 
 
@@ -110,44 +125,50 @@ def _choose_grid(problem: Problem, incumbent: Incumbent, size: int) -> tuple[flo
 
 
 def lagrangian_proofs(
-    problem: Problem, incumbent: Incumbent, deadline: Deadline, lost: float = 0.0
+    problem: Problem, incumbent: Incumbent, deadline: Deadline, unprovable: float = 0.0
 ) -> Iterator[Proof]:
-    """`lost` is a share of the cost that is out of reach anyway, which makes precision idle."""
+    """The proof from each attempt, until the gap closes or stalls, or time runs out.
+
+    `unprovable` is the share of the cost that a projection has already given up. Precision far
+    finer than that would be wasted.
+    """
     (n, d), k = problem.rows.shape, problem.k
     size = int(min(max(min(1500 * deadline.left, 5000), 60 * k, 500), _MOST_POINTS))
     size = max(size, 6000) if d == MOST_GRID_AXES else size  # a coarser grid would lose too much
-    if deadline.left < _SPREAD_SECONDS * n * (2**d + 8) + _STAGE_SECONDS * (min(n, size) + k):
+    if deadline.left < _SPREAD_SECONDS * n * (2**d + 8) + _START_SECONDS * (min(n, size) + k):
         return
     started = now()
-    stage = _Stage(problem, incumbent, size, deadline, None)
-    staging = now() - started
-    checker = _Checker(incumbent, d, lost)
+    reduction = _Reduction(problem, incumbent, size, deadline, None)
+    reducing = now() - started
+    checker = _Checker(incumbent, d, unprovable)
+    # `reserve` is the time kept back from a search for the checks that follow it.
     hot, cold, rounds, reserve = 0.05, 0.002, 16, 0.75 * deadline.left
     best, stalls = 0.0, 0
     while True:
         started = now()
-        stage.anneal(hot, cold, rounds, Deadline(deadline.end - reserve).share(0.95))
+        reduction.anneal(hot, cold, rounds, Deadline(deadline.end - reserve).share(0.95))
         searching = now() - started
         is_last = deadline.left < searching + 3 * checker.seconds
-        proof = checker.prove(stage, cold, deadline, deadline.share(1 if is_last else 0.25))
+        proof = checker.prove(reduction, cold, deadline, deadline.share(1 if is_last else 0.25))
         checking = now() - started - searching
         yield proof
 
         gap = incumbent.gap(max(best, proof.bound))
         stalls = stalls + 1 if gap > 0.99 * incumbent.gap(best) else 0
         best = max(best, proof.bound)
-        if gap <= CLOSED + lost / 50 or stalls == 3:
+        if gap <= CLOSED + unprovable / 50 or stalls == 3:
             return
-        growth = (0.9 * deadline.left - 2 * staging) / (0.6 * searching + 2.2 * checker.seconds)
-        if stage.grid and growth > 1.5 and size < _MOST_POINTS:
+        # How many times larger a grid the time left would allow.
+        growth = (0.9 * deadline.left - 2 * reducing) / (0.6 * searching + 2.2 * checker.seconds)
+        if reduction.grid and growth > 1.5 and size < _MOST_POINTS:
             growth = min(min(growth, 12) if growth < 30 else 4, _MOST_POINTS / size)
             size, started = round(size * growth), now()
-            stage = _Stage(problem, incumbent, size, deadline, stage.pricing)
-            staging, checker.seconds = now() - started, checker.seconds * growth
+            reduction = _Reduction(problem, incumbent, size, deadline, reduction.search)
+            reducing, checker.seconds = now() - started, checker.seconds * growth
             hot, cold, rounds = min(gap / 4, 0.01), min(gap / 40, 0.001), 20
         else:
-            checker.tighten(gap + lost, deadline.left / 4)
-            # A pass that would leave too little time for the next one takes all there is.
+            checker.tighten(gap + unprovable, deadline.left / 4)
+            # If no further attempt would fit after the next, give the next all the time.
             rounds *= 2 if 7 * (searching + checking) < deadline.left else 8
             hot, cold = min(gap * 2, 0.02), min(gap / 30, 0.001)
             if deadline.left < 2.5 * checker.seconds + searching / 4:

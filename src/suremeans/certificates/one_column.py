@@ -1,7 +1,7 @@
 """The multipliers that prove the optimum of one column.
 
-With a penalty z per cluster, F(i) is the least total for the first i values. The bound F(n) − k z
-is the optimum if z is what one more cluster would save.
+Charge a penalty z for each cluster, and let F(i) be the least cost plus penalties for the first i
+sorted values. Then F(n) − k z is a bound, and is the optimum if z is what one more cluster saves.
 """
 
 from dataclasses import replace
@@ -12,13 +12,13 @@ from suremeans.backends.cpu.kernels.search import cutting
 from suremeans.backends.cpu.one_column import optimal_centers
 from suremeans.certificates.check.problem import Problem, Proof
 from suremeans.certificates.check.reductions import merge
-from suremeans.certificates.check.runs import sorted_line_bound
+from suremeans.certificates.check.runs import sorted_bound
 from suremeans.inputs.matrices import as_shard
 
 SECONDS_PER_ROW, SECONDS_PER_CLUSTER = 2e-6, 5e-5
 
 
-def line_proof(problem: Problem) -> Proof:
+def exact_proof(problem: Problem) -> Proof:
     merged, carry_back = merge(problem)
     centered = replace(merged, rows=merged.rows - merged.rows[len(merged.rows) // 2])
     shard = as_shard(centered.rows, centered.weights)
@@ -32,4 +32,4 @@ def line_proof(problem: Problem) -> Proof:
     cuts, queue = np.zeros(n + 1, np.uint32), np.zeros((n + 1, 2), np.uint32)
     cutting.cut(sums, penalty, 1, n + 1, totals, cuts, queue, np.zeros(2, np.int64))
     multipliers = {"totals": totals, "penalty": np.array(penalty)}
-    return Proof(carry_back(sorted_line_bound(merged, multipliers)), "exact", multipliers)
+    return Proof(carry_back(sorted_bound(merged, multipliers)), "exact", multipliers)

@@ -1,7 +1,9 @@
-"""The search for the pair bound's multipliers.
+"""The search for the pair bound's multipliers: a level t and an offset u for each row.
 
-Each row fills a ball of neighbours up to a level, as with water, until the ball holds the volume z.
-Tolls rise on rows that lie in too many balls, and z moves until there are k balls' worth in all.
+The bound is Σ w (t − u) − k z, where z is the greatest over i of Σⱼ wⱼ (tᵢ − uⱼ − Dᵢⱼ / 2)₊.
+The rows j with a positive term form row i's ball, which stands for its cluster. Each tᵢ is raised
+until its sum meets a common target for z. Offsets rise on rows that lie in too many balls, and the
+target moves until the average ball holds a k-th of the weight.
 """
 
 import numpy as np
@@ -11,34 +13,34 @@ from suremeans.certificates.deadline import Deadline
 from suremeans.util.types import Floats, Integers
 
 
-def find_tolls(
+def find_multipliers(
     part: Part, labels: Integers, distances: Floats, steps: int, deadline: Deadline
 ) -> Floats:
     weights = (part.weights * (part.k / part.weights.sum())).astype(np.float32) + np.float32(1e-20)
     unit = float(weights @ distances) / part.k or 1.0
     halves = np.minimum(part.distances / (2 * unit), 1e12).astype(np.float32)
-    tolls, volume = np.zeros_like(weights), 0.3
-    levels = (distances / unit + volume / np.bincount(labels, weights)[labels]).astype(np.float32)
-    depths, inside = np.empty_like(halves), np.empty_like(halves)
+    offsets, target = np.zeros_like(weights), 0.3
+    levels = (distances / unit + target / np.bincount(labels, weights)[labels]).astype(np.float32)
+    terms, inside = np.empty_like(halves), np.empty_like(halves)
 
-    def fill() -> Floats:
-        """A Newton step on each level. Returns the weight in each ball."""
-        np.maximum(levels, tolls + np.float32(1e-4) * (1 + np.abs(tolls)), out=levels)
-        np.subtract(levels[:, None], halves, out=depths)
-        np.subtract(depths, tolls, out=depths)
-        np.greater(depths, 0, out=inside)
+    def fit_levels() -> Floats:
+        """A Newton step on each level, towards the target. Returns the weight in each ball."""
+        np.maximum(levels, offsets + np.float32(1e-4) * (1 + np.abs(offsets)), out=levels)
+        np.subtract(levels[:, None], halves, out=terms)
+        np.subtract(terms, offsets, out=terms)
+        np.greater(terms, 0, out=inside)
         held: Floats = inside @ weights
-        levels[:] += (volume - np.multiply(depths, inside, out=depths) @ weights) / held
+        levels[:] += (target - np.multiply(terms, inside, out=terms) @ weights) / held
         return held
 
     for step in range(min(steps, 200)):
-        held = fill()
+        held = fit_levels()
         if deadline.passed:
             break
-        shares, pace = weights / held, 1 / (1 + step / 10)
-        cover = shares @ inside
-        tolls += pace * volume / held * np.log(cover)
-        volume *= float(np.clip(shares.sum() / part.k, 0.5, 2)) ** (pace / 2)
+        shares, rate = weights / held, 1 / (1 + step / 10)
+        cover = shares @ inside  # 1 for every row, if the balls were a clustering
+        offsets += rate * target / held * np.log(cover)
+        target *= float(np.clip(shares.sum() / part.k, 0.5, 2)) ** (rate / 2)
     for _ in range(5):
-        fill()
-    return np.concatenate([levels, tolls], dtype=np.float64) * unit
+        fit_levels()
+    return np.concatenate([levels, offsets], dtype=np.float64) * unit

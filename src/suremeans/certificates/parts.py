@@ -1,7 +1,8 @@
-"""Bounds on the distances between rows, in parts as large as time and memory allow.
+"""The semidefinite and pair bounds on many rows, a part of the rows at a time.
 
-The optima of the parts add up to no more than that of the whole, and to nearly as much if every
-part looks like the whole.
+Both need all the distances between rows, so parts are as large as time and memory allow. The optima
+of the parts, each with k centres, add up to no more than that of the whole, and to nearly as much
+if every part looks like the whole.
 """
 
 import itertools
@@ -34,20 +35,20 @@ class Method:
     least_per_cluster: int  # rows in a part, below which the bound is worthless
     seconds: float  # a guess for each pair of rows, until a trial has been timed
     working_bytes: int  # for each pair of rows
-    kept_bytes: int
+    kept_bytes: int  # of multipliers, for each pair of rows
 
 
 SEMIDEFINITE = Method(
     "semidefinite", semidefinite.shorten, pairwise.semidefinite_part, 8, 1e-6, 90, 2
 )
-PAIRS = Method("pairs", pairs.find_tolls, pairwise.pair_part, 2, 1e-7, 30, 0)
+PAIRS = Method("pairs", pairs.find_multipliers, pairwise.pair_part, 2, 1e-7, 30, 0)
 
 
 class _Solved(NamedTuple):
     members: Integers
     values: Floats
     bound: float
-    checking: float  # seconds
+    check_seconds: float
 
 
 class Parts:
@@ -59,6 +60,7 @@ class Parts:
         importance = weights * incumbent.distances / incumbent.cost
         importance += weights / np.bincount(labels, weights)[labels] / problem.k
         self.wanted = np.maximum(importance * n / 4, 1).astype(np.int64)
+        # Similar rows go next to each other, so that taking every few gives a fair sample.
         order = np.argsort(labels + incumbent.distances / (2 * incumbent.distances.max()))
         if axes is not None and n <= 100_000:
             sketch = problem.rows @ axes
@@ -68,8 +70,8 @@ class Parts:
             )
         self.order = order
 
-    def deal(self, count: int) -> tuple[Integers, Integers]:
-        """A deck in which part p is deck[p::count], and the number of copies of each row."""
+    def divide(self, count: int) -> tuple[Integers, Integers]:
+        """Row numbers, of which part p takes every count-th from p on, and each row's copies."""
         copies = np.minimum(self.wanted, count)
         return np.repeat(self.order, copies[self.order]), copies
 
@@ -77,16 +79,17 @@ class Parts:
         plan = self._plan(method, deadline)
         if plan is None:
             return NOTHING
-        count, checking = plan
-        deck, copies = self.deal(count)
+        count, check_seconds = plan
+        ordered, copies = self.divide(count)
         started, workers = itertools.count(), self.problem.threads.count
 
         def task(first: int) -> _Solved | None:
+            # The parts that this thread has yet to solve share the time left equally.
             turns = math.ceil((count - next(started)) / workers)
-            if deadline.left < checking:
+            if deadline.left < check_seconds:
                 return None
-            search = Deadline.after(deadline.left / turns - checking)
-            return self._solve(method, deck[first::count], copies, _MANY_STEPS, search)
+            search = Deadline.after(deadline.left / turns - check_seconds)
+            return self._solve(method, ordered[first::count], copies, _MANY_STEPS, search)
 
         results = self.problem.threads.each(task, range(count))
         if not any(results):
@@ -112,7 +115,11 @@ class Parts:
         return _Solved(ids, values, method.check(part, values), now() - start)
 
     def _plan(self, method: Method, deadline: Deadline) -> tuple[int, float] | None:
-        """The number of parts and the time to keep for each one's check, from timed trials."""
+        """The fewest parts that there is time for, and the seconds to keep for each one's check.
+
+        Both are predicted from a short trial on one part. If they call for far larger parts, the
+        trial is repeated at twice the size. None means that no number of parts will do.
+        """
         n, workers = len(self.order), self.problem.threads.count
         least = min(n, max(method.least_per_cluster * self.problem.k, 64))
         most = min(
@@ -122,14 +129,16 @@ class Parts:
         if least > most or method.seconds * least**2 > deadline.left / 2:
             return None
         counts = np.unique(np.geomspace(1, n // least, 100).round().astype(int))
+        # A multiple of the number of threads leaves none of them idle.
         counts = np.where(counts > workers, counts // workers * workers, counts)
         count = max(1, n // max(least, min(256, int(most))))
         while True:
-            deck, copies = self.deal(count)
+            ordered, copies = self.divide(count)
             start = now()
-            trial = self._solve(method, deck[::count], copies, _FEW_STEPS, deadline.share(0.3))
+            trial = self._solve(method, ordered[::count], copies, _FEW_STEPS, deadline.share(0.3))
             seconds = now() - start
-            sizes = (n + (len(deck) - n) * np.minimum(counts / count, 1)) / counts
+            # For each candidate count: the rows in a part, its seconds, and the seconds for all.
+            sizes = (n + (len(ordered) - n) * np.minimum(counts / count, 1)) / counts
             ratios = sizes / len(trial.members)
             each = seconds * np.where(ratios > 1, ratios**2.1, 0.3 + 0.7 * ratios**2)
             totals = np.where(sizes <= most, np.ceil(counts / workers) * each, np.inf)
@@ -138,5 +147,5 @@ class Parts:
             if totals[best] > 2 * deadline.left:
                 return None
             if ratios[best] < 2 or count == 1 or 60 * seconds > deadline.left:
-                return int(counts[best]), 1.3 * trial.checking * float(ratios[best]) ** 2.6
+                return int(counts[best]), 1.3 * trial.check_seconds * float(ratios[best]) ** 2.6
             count //= 2

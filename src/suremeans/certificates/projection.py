@@ -13,13 +13,13 @@ from suremeans.certificates.incumbent import Incumbent, improve, incumbent_of
 from suremeans.certificates.lagrangian import MOST_GRID_AXES, lagrangian_proofs
 from suremeans.util.types import Floats
 
-_SKETCH = 16
+_SKETCH = 16  # axes to find
 _MOST_VALUES = 30_000_000
-_MOST_WITHOUT_GRID = 30_000
+_MOST_WITHOUT_GRID = 30_000  # rows
 
 
 def principal_axes(problem: Problem, deadline: Deadline) -> Floats | None:
-    """The leading ones, roughly, if they can be had cheaply."""
+    """The leading axes, roughly, by power iteration on a sample. None if that costs too much."""
     rows, (n, d) = problem.rows, problem.rows.shape
     if sparse.issparse(rows) or n * d > min(_MOST_VALUES, 1e7 * deadline.left):
         return None
@@ -49,6 +49,6 @@ def projection_proofs(
     projected, carry_back = project(problem, axes)
     incumbent = improve(projected, incumbent_of(projected, incumbent.centers @ axes), deadline)
     if incumbent.cost > 0:
-        lost = max(1 - incumbent.cost / whole, 0)
-        for proof in lagrangian_proofs(projected, incumbent, deadline, lost):
+        unprovable = max(1 - incumbent.cost / whole, 0)
+        for proof in lagrangian_proofs(projected, incumbent, deadline, unprovable):
             yield Proof(carry_back(proof.bound), "projection", {**proof.multipliers, "axes": axes})

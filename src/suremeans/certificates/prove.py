@@ -34,18 +34,18 @@ def prove(X: Any, centers: Floats, weights: Floats | None, deadline: Deadline) -
     require_representable(cost)
     digest = fingerprint(table, weights)
     posed = Posed(table, weights, len(centers), Threads())
-    search = _Search(posed.problem, deadline)
-    # A search starts with another such pass.
+    prover = _Prover(posed.problem, deadline)
+    # A search starts with another pass over the rows, so there must be time for one.
     if cost > 0 and len(centers) < len(posed.problem.weights) and 1.5 * one_pass < deadline.left:
         # Parts run on our own threads, and the other products are too small to share.
         with threadpool_limits(1, "blas"):
-            search.run(incumbent_of(posed.problem, posed.shrink(centers)))
-    bound, method, multipliers = search.best
+            prover.run(incumbent_of(posed.problem, posed.shrink(centers)))
+    bound, method, multipliers = prover.best
     bound = posed.restore(bound) * (1 - HEADROOM)
     return Certificate(cost, bound, method, len(centers), multipliers, centers, weights, digest)
 
 
-class _Search:
+class _Prover:
     def __init__(self, problem: Problem, deadline: Deadline) -> None:
         self.problem, self.deadline = problem, deadline
         self.best = NOTHING
@@ -61,7 +61,7 @@ class _Search:
         n, d = problem.rows.shape
         exact_seconds = n * one_column.SECONDS_PER_ROW + problem.k * one_column.SECONDS_PER_CLUSTER
         if d == 1 and exact_seconds < deadline.left:
-            self.offer(one_column.line_proof(problem))
+            self.offer(one_column.exact_proof(problem))
             return
         self._spectral()
         if problem.k == 1 or self.is_over(incumbent):
@@ -75,7 +75,7 @@ class _Search:
             self._high_dimension(incumbent)
 
     def _spectral(self) -> None:
-        """Exact for one cluster, and otherwise a floor for when nothing else is done in time."""
+        """Exact for one cluster, and otherwise a fallback in case nothing else ends in time."""
         rows, weights, k = self.problem.rows, self.problem.weights, self.problem.k
         n, d = rows.shape
         seconds = 4e-11 * n * d * (d + 100) + 3e-10 * d**3
@@ -93,28 +93,29 @@ class _Search:
             return
         axes = principal_axes(problem, deadline)
         shares = np.zeros(1) if axes is None else shares_along(problem, incumbent, axes)
-        # The semidefinite bound reaches about 90% where few axes hold most of the cost.
+        # If a few axes hold most of the cost, the semidefinite bound proves only about 90% of it.
+        # A projection can do better there, so time is kept for one.
         is_flat = shares[-1] > 0.93
         finish = deadline.share(1 if not is_flat else 0.25 if deadline.left > 3 else 0.6)
         parts = Parts(problem, incumbent, axes)
-        has_pairs = k > 20
-        if has_pairs:
+        pairs_first = k > 20
+        if pairs_first:
             alone = k > semidefinite.MOST_CLUSTERS or n > 50_000
             self.offer(parts.prove(PAIRS, finish if alone else finish.share(0.2)))
         if k <= semidefinite.MOST_CLUSTERS and not self.is_over(incumbent):
             self.offer(parts.prove(SEMIDEFINITE, finish))
-        if not has_pairs and self.best.method != "semidefinite" and not self.is_over(incumbent):
+        if not pairs_first and self.best.method != "semidefinite" and not self.is_over(incumbent):
             self.offer(parts.prove(PAIRS, finish))
         if axes is not None:
             self._project(incumbent, axes, shares)
 
     def _project(self, incumbent: Incumbent, axes: Floats, shares: Floats) -> None:
-        """Try more axes while they promise more. Each one makes the check several times slower."""
+        """Try more axes while they could raise the bound. Each slows the check several times."""
         for count, share in enumerate(shares, 1):
-            promise = share - 1 + incumbent.gap(self.best.bound)
-            to_come = shares[-1] - share
-            is_passed_over = count < _LOW_DIMENSION and to_come > 0.002 * count
-            if promise < 0.005 or is_passed_over or self.is_over(incumbent):
+            possible_gain = share - 1 + incumbent.gap(self.best.bound)
+            in_later_axes = shares[-1] - share
+            is_too_few = count < _LOW_DIMENSION and in_later_axes > 0.002 * count
+            if possible_gain < 0.005 or is_too_few or self.is_over(incumbent):
                 continue
-            time = self.deadline.share(0.4) if to_come > 0.01 else self.deadline
+            time = self.deadline.share(0.4) if in_later_axes > 0.01 else self.deadline
             self.offer(*projection_proofs(self.problem, incumbent, axes[:, :count], time))

@@ -1,8 +1,9 @@
 """The search for the semidefinite bound's multipliers, by ADMM in float32.
 
-The relaxation is Peng and Wei's. One half of a step projects on the matrices with eigenvalues in
-[0, 1] that sum to k, the other on those with no negative entry. The first needs only the leading
-eigenvectors, which change slowly, so each step refines the last ones once.
+Peng and Wei relax a clustering to a matrix Z with two properties: its eigenvalues lie in [0, 1] and
+sum to k, and no entry is negative. ADMM projects on each set in turn. The first projection needs
+only the leading eigenvectors, which change slowly, so each step refines the last ones once. The
+multipliers of Z ≥ 0 amount to shortening some distances, and those distances are the result.
 """
 
 import math
@@ -32,16 +33,16 @@ def shorten(
         level = splitting.step()
         if before is not None and np.linalg.norm(splitting.state - before) < 2e-5:
             break
-        if step in (10, 20, 40, 80):  # the best penalty grows with the price of a cluster
+        if step in (10, 20, 40, 80):  # the best penalty grows with what one more cluster would save
             splitting.set_penalty(min(max(10 * level**2, 0.5), 8))
     return splitting.shortened()
 
 
 class _Splitting:
-    """Works in units in which the weights sum to k and the clusters cost about 1 each.
+    """The state of ADMM, in units in which the weights sum to k and a cluster costs about 1.
 
-    The positive entries of `state` are the relaxed clustering, and the negative ones say by how
-    much distances are shortened.
+    One matrix holds both unknowns: the positive entries of `state` are Z, and the negative ones say
+    by how much distances are shortened. `work` is the next matrix to project.
     """
 
     def __init__(self, part: Part, labels: Integers, distances: Floats) -> None:
@@ -50,6 +51,7 @@ class _Splitting:
         self.exponent = math.frexp(float(weights @ distances) / part.k)[1]
         unit, roots = 2.0**self.exponent, np.sqrt(weights)
         self.scales = np.outer(roots, roots)
+        # √w is an eigenvector of every Z, so only the others have to be found.
         self.fixed = (roots / math.sqrt(part.k)).astype(np.float32)[:, None]
         # Start from the incumbent's clusters, with distances between them as short as those within.
         sizes = np.bincount(labels, weights)[labels]
@@ -73,7 +75,7 @@ class _Splitting:
         self.work = np.abs(self.state) - self.costs / np.float32(penalty)
 
     def step(self) -> float:
-        """Returns the multiplier of the number of clusters."""
+        """One step of ADMM. Returns the multiplier of the constraint that there are k clusters."""
         values = self._leading()
         shares, level = _capped_shares(values, self.k - 1)
         rank = int(np.count_nonzero(shares))
@@ -82,6 +84,7 @@ class _Splitting:
         np.matmul(factor, factor.T.copy(), out=self.work)
         inverse = np.float32(1 / self.penalty)
         relax(self.state.ravel(), self.costs.ravel(), inverse, self.work.ravel())
+        # Track a few more eigenvectors than are in use, in case the rank grows.
         missing = min(self.most, rank + rank // 4 + 8) - len(values)
         if missing > 3:
             self.basis = np.hstack([self.basis, self._random(missing)])
@@ -101,6 +104,7 @@ class _Splitting:
         """Refine the leading eigenvectors at right angles to √w, and return their eigenvalues."""
         basis = self.work @ self.basis + np.float32(0.02) * self.basis
         basis -= self.fixed @ (self.fixed.T @ basis)
+        # Make the columns nearly orthonormal. The added diagonal keeps Cholesky from failing.
         gram = (basis.T @ basis).astype(np.float64)
         gram += np.diag(1e-4 * gram.diagonal() + 1e-20)
         basis = basis @ np.linalg.inv(np.linalg.cholesky(gram)).T.astype(np.float32)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import spatial, special
 
 from suremeans.lab import checks, text
-from suremeans.lab.enumeration import Sites, Trials, chosen_counts, count_trials
+from suremeans.lab.enumeration import Sites, TrialCount, chosen_counts, count_trials
 from suremeans.lab.laws import seeding_law
 from suremeans.lab.simplices import simplex
 from suremeans.lab.subjects import Subject, as_subject, describe
@@ -29,7 +29,7 @@ class Conformance:
     """`p_value` is the least of `p_values` times their number, or 0 after an `error`."""
 
     subject: str
-    trials: Trials
+    trials: TrialCount
     runs: int
     significance: float
     p_values: dict[str, float]
@@ -59,7 +59,7 @@ class Conformance:
 
 def check_seeding(
     subject: Any,
-    trials: Trials = "vanilla",
+    trials: TrialCount = "vanilla",
     *,
     runs: int = 2000,
     options: Mapping[str, Any] | None = None,

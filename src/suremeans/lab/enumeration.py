@@ -9,11 +9,11 @@ from typing import Literal, TypeAlias
 
 from suremeans.lab import checks
 
-Counts: TypeAlias = tuple[int, ...]  # of the chosen sites of each kind
-Trials: TypeAlias = int | Literal["vanilla", "greedy"]
+Chosen: TypeAlias = tuple[int, ...]  # how many sites of each kind are chosen
+TrialCount: TypeAlias = int | Literal["vanilla", "greedy"]
 
 
-def count_trials(trials: Trials, k: int) -> int:
+def count_trials(trials: TrialCount, k: int) -> int:
     """The draws for each centre. Greedy seeding, as in scikit-learn, makes 2 + ⌊ln k⌋."""
     if trials in ("vanilla", "greedy"):
         return 1 if trials == "vanilla" else 2 + int(math.log(k))
@@ -28,7 +28,7 @@ class Sites:
     weights: Sequence[float]
     gaps: Sequence[Sequence[float]]
 
-    def masses(self, counts: Counts) -> list[float]:
+    def masses(self, counts: Chosen) -> list[float]:
         """Each kind's part of the cost, or of the weight while nothing is chosen."""
         return [
             (size - count) * weight * min(itertools.compress(gaps, counts), default=1)
@@ -38,10 +38,10 @@ class Sites:
         ]
 
 
-def chosen_counts(sites: Sites, k: int, trials: int) -> dict[Counts, float]:
+def chosen_counts(sites: Sites, k: int, trials: int) -> dict[Chosen, float]:
     law = {(0,) * len(sites.sizes): 1.0}
     for step in range(k):
-        following: dict[Counts, float] = defaultdict(float)
+        following: dict[Chosen, float] = defaultdict(float)
         for counts, chance in law.items():
             for after, share in _branches(sites, counts, trials if step else 1):
                 following[after] += chance * share
@@ -49,10 +49,10 @@ def chosen_counts(sites: Sites, k: int, trials: int) -> dict[Counts, float]:
     return dict(law)
 
 
-def _branches(sites: Sites, counts: Counts, trials: int) -> Iterator[tuple[Counts, float]]:
+def _branches(sites: Sites, counts: Chosen, trials: int) -> Iterator[tuple[Chosen, float]]:
     """A kind wins if no draw does better. Of draws that do equally well, the earliest wins."""
     masses = sites.masses(counts)
-    by_cost: dict[float, dict[Counts, float]] = defaultdict(dict)
+    by_cost: dict[float, dict[Chosen, float]] = defaultdict(dict)
     for kind, mass in enumerate(masses):
         if mass > 0:
             after = (*counts[:kind], counts[kind] + 1, *counts[kind + 1 :])

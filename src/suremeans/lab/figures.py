@@ -16,7 +16,7 @@ from suremeans.util.types import Floats
 if TYPE_CHECKING:
     from suremeans.lab.auditing import Audit
 
-Table = list[dict[str, Any]]
+Records = list[dict[str, Any]]
 _RATIO = "ratio to the optimum"
 _STAGES = {"seeded": "as seeded", "after_lloyd": "after Lloyd"}
 
@@ -57,7 +57,7 @@ def audit(report: Audit) -> Any:
     return figure
 
 
-def chance(table: Table) -> Any:
+def chance(table: Records) -> Any:
     figure, (near, far) = _panels(2)
     small = [row for row in table if row["k"] <= 64]
     for key, label in (("hoeffding", "Hoeffding"), ("chain", "Markov chain"), ("exact", "exact")):
@@ -77,7 +77,7 @@ def chance(table: Table) -> Any:
     return figure
 
 
-def ratio(table: Table) -> Any:
+def ratio(table: Records) -> Any:
     figure, (axes,) = _panels(1)
     lines = {
         "vanilla_mean": ("vanilla", "C0-"),
@@ -95,7 +95,7 @@ def ratio(table: Table) -> Any:
     return figure
 
 
-def bounds(table: Table) -> Any:
+def bounds(table: Records) -> Any:
     figure, (mean, tail) = _panels(2)
     k = _column(table, "k")
     mean.plot(k, _column(table, "mean_bound"), "k--", label="bound, 8(ln k + 2)")
@@ -111,7 +111,7 @@ def bounds(table: Table) -> Any:
     return figure
 
 
-def seedings(table: Table) -> Any:
+def seedings(table: Records) -> Any:
     names = list(dict.fromkeys(row["instance"] for row in table))
     figure, panels = _panels(len(names), sharey=True)
     for name, axes in zip(names, panels, strict=True):
@@ -131,7 +131,7 @@ def seedings(table: Table) -> Any:
     return figure
 
 
-def dimensions(table: Table) -> Any:
+def dimensions(table: Records) -> Any:
     figure, (axes,) = _panels(1)
     for key, label in _STAGES.items():
         error = _column(table, f"{key}_error")
@@ -144,7 +144,7 @@ def dimensions(table: Table) -> Any:
     return figure
 
 
-def passes(table: Table) -> Any:
+def passes(table: Records) -> Any:
     figure, (growth, smoothed) = _panels(2, sharey=True)
     clean = [row for row in table if not row["noise"]]
     noisy = [row for row in table if row["noise"]]
@@ -168,5 +168,5 @@ def _panels(count: int, height: float = 3.6, sharey: bool = False) -> tuple[Any,
     return figure, panels
 
 
-def _column(table: Table, key: str) -> Floats:
+def _column(table: Records, key: str) -> Floats:
     return np.array([row[key] for row in table], np.float64)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from suremeans.lab import checks
-from suremeans.lab.enumeration import Sites, Trials, chosen_counts, count_trials
+from suremeans.lab.enumeration import Sites, TrialCount, chosen_counts, count_trials
 from suremeans.lab.instance import Instance
 
 _MOST_K = 20_000
@@ -45,7 +45,7 @@ def hub(k: int) -> Instance:
     return Instance(f"hub(k={k})", X, weights, k, _hub_optimum(k), True, labels)
 
 
-def hub_law(k: int, trials: Trials = "greedy") -> SiteLaw:
+def hub_law(k: int, trials: TrialCount = "greedy") -> SiteLaw:
     """The exact law of k-means++ on `hub(k)`, with this many draws for each centre."""
     k = checks.whole("k", k, 2, _MOST_K)
     spoke = (k - 1) / k
@@ -72,7 +72,7 @@ def trap(k: int, w: int) -> Instance:
     return Instance(name, X, weights, k, _trap_optimum(k, w), True, labels).repeated()
 
 
-def trap_law(k: int, w: int, trials: Trials = "greedy") -> TrapLaw:
+def trap_law(k: int, w: int, trials: TrialCount = "greedy") -> TrapLaw:
     """The exact law of k-means++ and then Lloyd on `trap(k, w)`."""
     k, w = _trap_shape(k, w)
     spoke = (k - 3) / (k - 2)

@@ -13,7 +13,7 @@ import numpy as np
 from suremeans.algorithms.seeding.local_search import default_steps
 from suremeans.backends.cpu.kernels.proofs.simplex_walk import Walk, run_walks, spread_law
 from suremeans.lab import checks
-from suremeans.lab.enumeration import Trials, count_trials
+from suremeans.lab.enumeration import TrialCount, count_trials
 from suremeans.util.types import Floats
 
 MOST_K = 100_000  # the recursion takes k² steps
@@ -47,25 +47,25 @@ class Law:
 
     def log_chance(self, ratio: float) -> float:
         """The natural logarithm of the chance of a ratio no higher than this."""
-        slack = as_written(checks.real("ratio", ratio, 0)) - self.least
-        if slack < 0:
+        above_least = as_written(checks.real("ratio", ratio, 0)) - self.least
+        if above_least < 0:
             return -math.inf
-        if slack >= self.step * (len(self.log_chances) - 1):
+        if above_least >= self.step * (len(self.log_chances) - 1):
             return 0.0
-        return log_total(self.log_chances[: slack // self.step + 1])
+        return log_total(self.log_chances[: above_least // self.step + 1])
 
     def chance(self, ratio: float) -> float:
         """The chance of a ratio no higher than this."""
         return math.exp(self.log_chance(ratio))
 
 
-def seeding_law(k: int, delta_squared: float, m: int | None = None, trials: Trials = 1) -> Law:
+def seeding_law(k: int, delta_squared: float, m: int | None = None, trials: TrialCount = 1) -> Law:
     """The law of k-means++ on `simplex`, with this many draws for each centre, or "greedy"."""
     walk = make_walk(k, delta_squared, m, trials)
     return Law(2, 2 * _excess(walk), log_wasted(walk, walk.k - 1))
 
 
-def lloyd_law(k: int, delta_squared: float, m: int | None = None, trials: Trials = 1) -> Law:
+def lloyd_law(k: int, delta_squared: float, m: int | None = None, trials: TrialCount = 1) -> Law:
     """The law after Lloyd, in exact arithmetic with ties going to the lowest index.
 
     All uncovered clusters merge at the first centre. That halves the ratio, and recovers one
@@ -105,7 +105,7 @@ def simulate(
     delta_squared: float,
     runs: int = 1000,
     m: int | None = None,
-    trials: Trials = 1,
+    trials: TrialCount = 1,
     seed: int = 0,
 ) -> Floats:
     """The ratios of runs of k-means++ on `simplex`, simulated on counts in k steps each."""
@@ -117,7 +117,9 @@ def simulate(
     return 2 + 2 * float(_excess(walk)) * (walk.k - covered)
 
 
-def hardest_delta_squared(k: int, ratio: float, m: int | None = None, trials: Trials = 1) -> int:
+def hardest_delta_squared(
+    k: int, ratio: float, m: int | None = None, trials: TrialCount = 1
+) -> int:
     """The whole Δ² with which k-means++ is least likely to reach this ratio.
 
     While the ratio allows the same number of uncovered clusters, a larger Δ only helps the seeding,
@@ -134,7 +136,7 @@ def hardest_delta_squared(k: int, ratio: float, m: int | None = None, trials: Tr
     return min(sorted({room // count + 2 for count in range(1, k)}), key=log_chance)
 
 
-def make_walk(k: int, delta_squared: float, m: int | None, trials: Trials) -> Walk:
+def make_walk(k: int, delta_squared: float, m: int | None, trials: TrialCount) -> Walk:
     k, delta_squared, m = checks.simplex_shape(k, delta_squared, m)
     return Walk(k, float(m), delta_squared, count_trials(trials, k), False)
 

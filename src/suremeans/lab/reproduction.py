@@ -20,7 +20,7 @@ from suremeans.lab.simplices import simplex
 from suremeans.lab.theorem import inequality_thresholds, theorem_exponent
 from suremeans.util.files import AnyPath, replacing
 
-Rows = Iterator[dict[str, Any]]
+_Records = Iterator[dict[str, Any]]
 
 
 def reproduce(
@@ -56,7 +56,7 @@ def reproduce(
             progress(path)
 
 
-def _chance(runs: int, seed: int, delta_squared: int = 36, ratio: int = 3) -> Rows:
+def _chance(runs: int, seed: int, delta_squared: int = 36, ratio: int = 3) -> _Records:
     simulated = {8, 16, 24, 32, 48, 64}
     for k in sorted({*simulated, *range(4, 64), *np.geomspace(72, 4096, 24).astype(int)}):
         share = low = high = None
@@ -70,7 +70,7 @@ def _chance(runs: int, seed: int, delta_squared: int = 36, ratio: int = 3) -> Ro
         yield asdict(analyse(k, delta_squared, ratio)) | measured
 
 
-def _ratio(k: int = 64) -> Rows:
+def _ratio(k: int = 64) -> _Records:
     for delta_squared in np.unique(np.geomspace(4, 1e5, 120).astype(int)):
         vanilla = laws.seeding_law(k, delta_squared)
         yield {
@@ -85,7 +85,7 @@ def _ratio(k: int = 64) -> Rows:
         }
 
 
-def _bounds(ratio: int = 3) -> Rows:
+def _bounds(ratio: int = 3) -> _Records:
     for k in (2**power for power in range(2, 12)):
         hardest = laws.hardest_delta_squared(k, ratio)
         yield {
@@ -100,14 +100,14 @@ def _bounds(ratio: int = 3) -> Rows:
         }
 
 
-def _seedings(runs: int, seed: int) -> Rows:
+def _seedings(runs: int, seed: int) -> _Records:
     for instance in (simplex(16, 16), hub(16), trap(16, 8), planar(16)):
         for init in SEEDINGS:
             found = experiments.measure_seeding(instance, init, runs, seed)
             yield {"instance": instance.name, "init": init} | _means(found)
 
 
-def _dimensions(runs: int, seed: int, k: int = 32, delta_squared: int = 32) -> Rows:
+def _dimensions(runs: int, seed: int, k: int = 32, delta_squared: int = 32) -> _Records:
     dimensions = [2**power for power in range(10)]
     unprojected = laws.seeding_law(k, delta_squared).mean
     family = {"k": k, "delta_squared": delta_squared, "unprojected": unprojected}
@@ -115,21 +115,21 @@ def _dimensions(runs: int, seed: int, k: int = 32, delta_squared: int = 32) -> R
         yield family | {"dimension": d} | _means(found)
 
 
-def _passes(runs: int, seed: int, smoothed: int = 8) -> Rows:
+def _passes(runs: int, seed: int, smoothed: int = 8) -> _Records:
     for g in range(1, 11):
         yield {"g": g, "noise": 0, "passes": experiments.count_passes(slow_lloyd(g))}
     for noise, counts in experiments.smoothing(smoothed, runs=runs, seed=seed).items():
         yield {"g": smoothed, "noise": noise, "passes": np.mean(counts)}
 
 
-def _inequalities() -> Rows:
+def _inequalities() -> _Records:
     for delta_star in (0.1, 0.3, 0.5, 0.6):
         thresholds = inequality_thresholds(delta_star)
         row = {"delta_star": delta_star, "exponent": theorem_exponent(delta_star)}
         yield row | {f"log_k_for_{number}": log_k for number, log_k in thresholds.items()}
 
 
-def _trap() -> Rows:
+def _trap() -> _Records:
     for k, w in ((16, 8), (64, 8), (64, 16), (256, 4), (256, 16)):
         greedy, vanilla = trap_law(k, w), trap_law(k, w, "vanilla")
         chances = {"stuck_greedy": greedy.stuck, "stuck_vanilla": vanilla.stuck}

@@ -12,13 +12,13 @@ import numpy as np
 from suremeans.lab.instance import Instance
 from suremeans.util.types import Floats
 
-_Fit = Callable[[Floats, int, int, dict[str, Floats]], Any]  # X, k, seed, and weights by keyword
+_Runner = Callable[[Floats, int, int, dict[str, Floats]], Any]  # X, k, seed, weights by keyword
 
 
 @dataclass(frozen=True)
 class Subject:
     name: str
-    fit: _Fit
+    fit: _Runner
     weight_keyword: str | None
     insists_on_weights: bool = False
 
@@ -81,7 +81,7 @@ def _keyword(function: Any, *names: str) -> str | None:
     return next((name for name in names if name in _parameters(function)), None)
 
 
-def _estimator(given: Any, options: dict[str, Any]) -> _Fit:
+def _estimator(given: Any, options: dict[str, Any]) -> _Runner:
     is_class = isinstance(given, type)
     kind = given if is_class else type(given)
     k_keyword = _keyword(kind, "n_clusters", "k") or "n_clusters"
@@ -104,7 +104,7 @@ def _estimator(given: Any, options: dict[str, Any]) -> _Fit:
     return fit
 
 
-def _function(function: Callable[..., Any], options: dict[str, Any]) -> _Fit:
+def _function(function: Callable[..., Any], options: dict[str, Any]) -> _Runner:
     seed_keyword = _keyword(function, "random_state", "seed")
 
     def fit(X: Floats, k: int, seed: int, weights: dict[str, Floats]) -> Any:
@@ -118,7 +118,7 @@ def _function(function: Callable[..., Any], options: dict[str, Any]) -> _Fit:
     return fit
 
 
-def _faiss(options: dict[str, Any]) -> _Fit:
+def _faiss(options: dict[str, Any]) -> _Runner:
     try:
         kmeans = pkgutil.resolve_name("faiss:Kmeans")
     except ImportError as error:

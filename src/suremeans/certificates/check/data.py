@@ -11,7 +11,7 @@ from suremeans.certificates.check.problem import Problem
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
-MOST_AXES = 6  # branch and bound is out of reach beyond
+MOST_AXES = 6  # with more columns, branch and bound takes too long
 _NARROW = 32  # sparse rows up to this width are made dense
 _UNDERFLOW = 1e-100  # far more than underflow can add to a bound, in the units of `Posed`
 
@@ -24,13 +24,13 @@ def as_table(X: Any) -> Any:
         X.eliminate_zeros()
         return X.toarray() if X.shape[1] <= _NARROW else X
     X = np.asarray(X)
-    is_wide = X.ndim == 2 and X.shape[1] > MOST_AXES  # such rows are widened a part at a time
+    is_wide = X.ndim == 2 and X.shape[1] > MOST_AXES  # these become float64 a part at a time
     fits = np.can_cast(X.dtype, np.float32)
     return X.astype(np.float32 if is_wide and fits else np.float64, copy=False)
 
 
 def fingerprint(table: Any, weights: Floats | None) -> str:
-    """The digest of the shape and of the digests of blocks, which threads can share."""
+    """A digest of the rows and weights. Blocks are hashed separately, so threads can share them."""
     blocks = []
     arrays = [table.data, table.indices, table.indptr] if sparse.issparse(table) else [table]
     for array in arrays if weights is None else [*arrays, weights]:
@@ -45,7 +45,7 @@ def _digest(values: Any) -> bytes:
 
 
 class Posed:
-    """A problem in units that are powers of two, chosen so that no check overflows."""
+    """The caller's problem, rescaled so that no check overflows. Powers of two keep it exact."""
 
     def __init__(self, table: Any, weights: Floats | None, k: int, threads: Threads) -> None:
         largest = max(float(table.max()), -float(table.min()))
@@ -59,6 +59,7 @@ class Posed:
         self.problem = Problem(self.shrink(table), weights, k, threads)
 
     def shrink(self, rows: Any) -> Any:
+        """Rows or centres in the units of `problem`."""
         if self._length == 0:
             return rows
         rows = rows.astype(np.float64)
@@ -67,7 +68,7 @@ class Posed:
         return rows
 
     def restore(self, bound: float) -> float:
-        """A bound for the problem, as one for the caller's rows."""
+        """A bound for `problem`, in the caller's units and rounded down."""
         if not _UNDERFLOW < bound < math.inf:
             return 0.0
         restored = math.ldexp(

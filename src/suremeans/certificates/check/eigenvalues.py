@@ -9,10 +9,11 @@ from suremeans.util.types import Floats
 _BLOCK_VALUES = 1 << 20
 
 
-def least_trace(matrix: Floats, rank: int, blur: float) -> float:
-    """No more than ⟨B, Z⟩ for any projector Z of at most this rank and B within `blur` of matrix.
+def least_trace(matrix: Floats, rank: int, margin: float) -> float:
+    """A lower bound on ⟨B, Z⟩, for any projector Z up to this rank and B within `margin` of matrix.
 
-    Whatever the solver returns, B = level·I − FFᵀ + LLᵀ + R, and the residual R is measured.
+    That is about the sum of the lowest eigenvalues. The eigensolver is not trusted: whatever it
+    returns, B = level·I − FFᵀ + LLᵀ + R for some residual R, which is measured and taken off.
     """
     m = len(matrix)
     values, vectors = np.linalg.eigh(matrix)
@@ -23,8 +24,10 @@ def least_trace(matrix: Floats, rank: int, blur: float) -> float:
     residual[np.diag_indices(m)] -= level
     squares = (factor**2).sum(axis=0)
     sizes = squares.sum() + np.linalg.norm(matrix) + m * abs(level)
-    blur += float(np.linalg.norm(residual) * (1 + error(m * m)) + error(m) * sizes)
-    return total(np.array([rank * level, -squares[below].sum() * (1 + error(2 * m)), -rank * blur]))
+    margin += float(np.linalg.norm(residual) * (1 + error(m * m)) + error(m) * sizes)
+    return total(
+        np.array([rank * level, -squares[below].sum() * (1 + error(2 * m)), -rank * margin])
+    )
 
 
 def spectral_bound(problem: Problem, multipliers: Multipliers) -> float:
@@ -45,7 +48,7 @@ def spectral_bound(problem: Problem, multipliers: Multipliers) -> float:
             squares += float(np.vdot(block, block))
             if k > 1:
                 scatter += block.T @ block
-    blur = error(2 * n + min(n, step) * d + d) * squares
+    margin = error(2 * n + min(n, step) * d + d) * squares
     explained = least_trace(-scatter, k - 1, error(n + 4) * squares) if k > 1 else 0.0
-    bound = total(np.array([squares, -(sums @ sums) / weights.sum(), explained, -3 * blur]))
+    bound = total(np.array([squares, -(sums @ sums) / weights.sum(), explained, -3 * margin]))
     return before_moving(bound, error(1) ** 2 * squares)

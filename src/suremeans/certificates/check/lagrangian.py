@@ -1,4 +1,8 @@
-"""The Lagrangian bound, on the rows or on a projection or grid that cannot cost more."""
+"""The Lagrangian bound, Σ w λ − k max g, where g(y) = Σ w (λ − |x − y|²)₊ and each row has a λ.
+
+Certificate files store λ as "prices". Two more entries only steer the branch and bound: "level" is
+the expected maximum of g, and "slack" is the allowance by which the proved ceiling may overshoot.
+"""
 
 import itertools
 import math
@@ -12,30 +16,30 @@ from suremeans.certificates.check.reductions import reduce
 from suremeans.certificates.deadline import Deadline
 from suremeans.util.types import Floats
 
-_SLABS = 8  # for the threads to share
-_MOST_PEAKS = 1 << 16  # of a slab
+_SLABS = 8  # slices of the bounding box, for the threads to share
+_MOST_PEAKS = 1 << 16  # kept for each slab
 
 
 class Ceiling(NamedTuple):
-    height: float  # infinite if time ran out
+    height: float  # no less than g anywhere; infinite if time ran out
     peaks: Floats  # where g exceeds the level, as a hint to the search
 
 
 def lagrangian_bound(problem: Problem, multipliers: Multipliers) -> float:
     reduced, carry_back = reduce(problem, multipliers)
     ceiling = find_ceiling(reduced, multipliers, Deadline())
-    return carry_back(priced_bound(reduced, multipliers["prices"], ceiling.height))
+    return carry_back(bound_from_ceiling(reduced, multipliers["prices"], ceiling.height))
 
 
-def priced_bound(problem: Problem, prices: Floats, ceiling: float) -> float:
-    return total(np.array([total(problem.weights * prices), -problem.k * ceiling]))
+def bound_from_ceiling(problem: Problem, lambdas: Floats, ceiling: float) -> float:
+    return total(np.array([total(problem.weights * lambdas), -problem.k * ceiling]))
 
 
 def find_ceiling(problem: Problem, multipliers: Multipliers, deadline: Deadline) -> Ceiling:
-    """No less than g anywhere. Only the rows' bounding box matters, as g peaks at a mean."""
+    """Bound g from above. Only the rows' bounding box matters, as g peaks at a mean of rows."""
     rows = problem.rows
-    level, slack = float(multipliers["level"]), float(multipliers["slack"])
-    if slack < 0:
+    level, allowance = float(multipliers["level"]), float(multipliers["slack"])
+    if allowance < 0:
         raise ValueError("the slack is negative, so no box would ever be closed")
     lows, highs = np.array([(column.min(), column.max()) for column in rows.T]).T
     axis = int(np.argmax(highs - lows))
@@ -48,14 +52,14 @@ def find_ceiling(problem: Problem, multipliers: Multipliers, deadline: Deadline)
             return Ceiling(math.inf, rows[:0])
         low, high = lows.copy(), highs.copy()
         low[axis], high[axis] = ends
-        return _bound_box(terms, low, high, level, slack, deadline)
+        return _bound_box(terms, low, high, level, allowance, deadline)
 
     slabs = problem.threads.each(bound_slab, list(itertools.pairwise(cuts)))
     return Ceiling(max(slab.height for slab in slabs), np.vstack([slab.peaks for slab in slabs]))
 
 
 def _bound_box(
-    terms: Floats, low: Floats, high: Floats, level: float, slack: float, deadline: Deadline
+    terms: Floats, low: Floats, high: Floats, level: float, allowance: float, deadline: Deadline
 ) -> Ceiling:
     d, n, room, table = len(low), terms.shape[1], peak.DEEPEST + 2, terms
     boxes = peak.Boxes(
@@ -72,11 +76,11 @@ def _bound_box(
         if not peak.has_room(table, boxes, size):
             table, full = np.zeros((d + 2, 3 * table.shape[1] + peak.LANES)), table
             table[:, : full.shape[1]] = full
-        if count == _MOST_PEAKS:
+        if count == _MOST_PEAKS:  # peaks are only hints, so half can go
             count //= 2
             peaks[:count] = peaks[::2].copy()
         size, found, highest = peak.bound_boxes(
-            table, n, (0,) * d, boxes, size, level, slack, peaks[count:]
+            table, n, (0,) * d, boxes, size, level, allowance, peaks[count:]
         )
         height, count = max(height, highest), count + found
     return Ceiling(math.inf if size else height, peaks[:count])

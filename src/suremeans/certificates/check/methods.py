@@ -9,11 +9,11 @@ from suremeans.certificates.check.eigenvalues import spectral_bound
 from suremeans.certificates.check.lagrangian import lagrangian_bound
 from suremeans.certificates.check.pairwise import bound_in_parts, pair_part, semidefinite_part
 from suremeans.certificates.check.problem import Multipliers, Problem
-from suremeans.certificates.check.runs import line_bound
+from suremeans.certificates.check.runs import one_column_bound
 
 CHECKS: dict[str, Callable[[Problem, Multipliers], float]] = {
     "trivial": lambda problem, multipliers: 0.0,
-    "exact": line_bound,
+    "exact": one_column_bound,
     "lagrangian": lagrangian_bound,
     "grid": lagrangian_bound,
     "projection": lagrangian_bound,
@@ -21,9 +21,9 @@ CHECKS: dict[str, Callable[[Problem, Multipliers], float]] = {
     "pairs": partial(bound_in_parts, pair_part),
     "spectral": spectral_bound,
 }
-# Every other multiplier is float64: the margins allow for neither less precision nor wrapping.
+# All others must be float64: the margins cover neither coarser rounding nor integer overflow.
 _TYPES: dict[str, list[type]] = {
-    "values": [np.float32, np.float64],  # widened before use
+    "values": [np.float32, np.float64],  # converted to float64 before use
     **{name: [np.int64] for name in ("copies", "members", "member_ends", "value_ends")},
 }
 
@@ -33,9 +33,8 @@ def check(problem: Problem, method: str, multipliers: Multipliers) -> float:
     for name, array in multipliers.items():
         if not float(np.abs(array).max(initial=0)) < 1e60:
             raise ValueError(f"{name} holds NaN or too large a number")
-        if array.dtype not in _TYPES.get(name, [np.float64]) or array.ndim > (
-            2 if name == "axes" else 1
-        ):
+        most_dimensions = 2 if name == "axes" else 1
+        if array.dtype not in _TYPES.get(name, [np.float64]) or array.ndim > most_dimensions:
             raise ValueError(f"{name} has the wrong type or shape")
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         return CHECKS[method](problem, multipliers)

@@ -19,13 +19,14 @@ class Part(NamedTuple):
 
 
 def take_part(problem: Problem, members: Integers, copies: Integers) -> Part:
-    """A row with several copies lends each part an equal share of its weight."""
+    """The part with these rows. A row that is in c parts has 1/c of its weight in each."""
     rows = problem.rows[members].astype(np.float64, copy=False)
     if sparse.issparse(rows):
         products = (rows @ rows.T).toarray()
     else:
         rows = rows - np.median(rows[:: len(rows) // 32 + 1], axis=0)
         products = rows @ rows.T
+    # Lowering the norms by their rounding error keeps each distance below the true one.
     norms = products.diagonal() * (1 - error(2 * rows.shape[1] + 8))
     products *= -2
     products += norms
@@ -39,12 +40,15 @@ def add_parts(bounds: list[float]) -> float:
 
 
 def semidefinite_part(part: Part, shortened: Floats) -> float:
-    """`shortened` is a unit, then a squared distance for each pair. Too long a one is cut."""
+    """The semidefinite bound, which holds for any distances that are no longer than the true ones.
+
+    `shortened` holds an exponent e, then each pair's squared distance in units of 2^e.
+    """
     weights, roots = part.weights, np.sqrt(part.weights)
     halves = squareform(shortened[1:].astype(np.float64)) * 2.0 ** int(shortened[0])
     halves = np.minimum(halves, part.distances) / 2
     scales, weight = np.outer(roots, roots), weights.sum()
-    # Any offsets will do. These make √w the lowest eigenvector.
+    # Any offsets give a true bound. These make √w the lowest eigenvector, for a tight one.
     means = halves @ weights / weight
     offsets = means + (2 * np.linalg.norm(halves * scales) - means @ weights) / (2 * weight)
     sizes = np.linalg.norm((np.abs(halves) + np.abs(offsets) + np.abs(offsets)[:, None]) * scales)
@@ -54,14 +58,14 @@ def semidefinite_part(part: Part, shortened: Floats) -> float:
 
 
 def pair_part(part: Part, multipliers: Floats) -> float:
-    """`multipliers` is a level t for each row, then a toll u for each."""
-    levels, tolls = multipliers.astype(np.float64).reshape(2, len(part.weights))
-    blur = error(4) * (np.abs(levels).max() + np.abs(tolls).max())
+    """The pair bound. `multipliers` holds a level t for each row, then an offset u for each."""
+    levels, offsets = multipliers.astype(np.float64).reshape(2, len(part.weights))
+    margin = error(4) * (np.abs(levels).max() + np.abs(offsets).max())
     gains = part.distances / -2
-    gains += levels[:, None] + 2 * blur
-    gains -= tolls
+    gains += levels[:, None] + 2 * margin
+    gains -= offsets
     ceiling = (np.maximum(gains, 0, out=gains) @ part.weights).max() * (1 + error(len(levels)))
-    return total(np.r_[part.weights * levels, -part.weights * tolls, -part.k * ceiling])
+    return total(np.r_[part.weights * levels, -part.weights * offsets, -part.k * ceiling])
 
 
 def bound_in_parts(

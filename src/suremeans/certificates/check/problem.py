@@ -35,16 +35,19 @@ NOTHING = Proof(0.0, "trivial", {})
 
 
 def error(operations: float) -> float:
-    """Twice the relative error that so many roundings can add, leaving room to apply it."""
+    """A bound on the relative error of so many roundings, doubled to cover its own use."""
     return 2 * (operations + 4) * UNIT
 
 
 def total(terms: Floats) -> float:
-    """No more than the exact sum of terms that took up to four roundings each."""
+    """A sum rounded down. Each term may itself carry up to four roundings."""
     return float(terms.sum() - error(terms.size + 4) * np.abs(terms).sum())
 
 
 def before_moving(bound: float, moved: float) -> float:
-    """A bound for rows, from one for the same rows moved by Σ w |move|² ≤ `moved`."""
+    """A bound for the true rows, from one for rows that rounding moved by Σ w |move|² ≤ `moved`.
+
+    By the triangle inequality, the root of the optimum changes by at most the root of `moved`.
+    """
     root = math.sqrt(max(bound, 0)) * (1 - error(1)) - math.sqrt(moved) * (1 + error(1))
     return max(root, 0) ** 2 * (1 - error(1))

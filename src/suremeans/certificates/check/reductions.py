@@ -1,4 +1,7 @@
-"""Smaller problems whose bounds carry back to the whole one."""
+"""Ways to make a problem smaller.
+
+Each returns the new problem and a function that carries a bound on it back to the original.
+"""
 
 import itertools
 from collections.abc import Callable
@@ -22,13 +25,14 @@ def reduce(problem: Problem, multipliers: Multipliers) -> tuple[Problem, CarryBa
     if problem.rows.shape[1] > MOST_AXES:
         raise ValueError("there are too many columns for the Lagrangian bound")
     if "grid" in multipliers:
-        problem, gather = spread(problem, *multipliers["grid"])
+        problem, unreduce = spread(problem, *multipliers["grid"])
     else:
-        problem, gather = merge(problem)
-    return problem, lambda bound: unproject(gather(bound))
+        problem, unreduce = merge(problem)
+    return problem, lambda bound: unproject(unreduce(bound))
 
 
 def merge(problem: Problem) -> tuple[Problem, CarryBack]:
+    """Sort the rows, and replace equal ones by one row with their total weight."""
     rows = problem.rows
     order = np.argsort(rows[:, 0]) if rows.shape[1] == 1 else np.lexsort(rows.T)
     rows = rows[order]
@@ -40,14 +44,15 @@ def merge(problem: Problem) -> tuple[Problem, CarryBack]:
 
 
 def project(problem: Problem, axes: Floats) -> tuple[Problem, CarryBack]:
-    """A linear map multiplies no cost by more than its squared norm."""
+    """The rows times `axes`. That multiplies no cost by more than the squared norm of `axes`."""
     rows, d = problem.rows, len(axes)
     sizes = np.abs(axes)
     stretch = (np.abs(axes.T @ axes) + error(d) * (sizes.T @ sizes)).sum(axis=1).max()
     stretch = max(float(stretch), 1.0) * (1 + error(d))
     moves = error(d) * (abs(rows) @ sizes)
     moved = 2 * float(problem.weights @ (moves**2).sum(axis=1))
-    # Not by BLAS: prices are matched to rows by their order, so every machine needs the same bits.
+    # Not by BLAS, whose rounding varies: each λ belongs to a row by its place in sorted order, so
+    # every machine must get the same bits.
     images = np.zeros((axes.shape[1], len(rows)))
     for column, factors in zip(rows.T, axes, strict=True):
         images += factors[:, None] * np.ascontiguousarray(column)
@@ -56,8 +61,9 @@ def project(problem: Problem, axes: Floats) -> tuple[Problem, CarryBack]:
 
 
 def spread(problem: Problem, step: float, light: float) -> tuple[Problem, CarryBack]:
-    """Share each row among the corners of its cell, which adds no more cost than variance.
+    """Replace the rows by a grid, sharing each row's weight among the corners of its cell.
 
+    That adds to any cost at most the variance of the sharing, which `carry_back` takes off again.
     Corners that weigh less than `light` are spread again on a grid twice as coarse, and so on.
     The new rows are in units of `step`, so they are whole numbers and exact.
     """
@@ -81,10 +87,10 @@ def spread(problem: Problem, step: float, light: float) -> tuple[Problem, CarryB
             break
     grid = replace(problem, rows=np.vstack(kept_rows), weights=np.concatenate(kept_weights))
     grid, unmerge = merge(grid)
-    blur = error((_COARSENINGS + 1) * (2**d * n + 4 * d))
+    margin = error((_COARSENINGS + 1) * (2**d * n + 4 * d))
 
     def carry_back(bound: float) -> float:
-        net = total(np.array([unmerge(bound) * (1 - blur), -variance * (1 + blur)]))
+        net = total(np.array([unmerge(bound) * (1 - margin), -variance * (1 + margin)]))
         return before_moving(net, moved) * step * step * (1 - error(2))
 
     return grid, carry_back
@@ -95,8 +101,8 @@ def _spread_once(rows: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
     lows = np.floor(rows.T, order="C")
     upper = np.subtract(rows.T, lows, order="C")
     sides = 1 - upper, upper
-    ticks, ranks = zip(*map(_ticks, lows), strict=True)
-    shape = tuple(map(len, ticks))
+    lines, ranks = zip(*map(_grid_lines, lows), strict=True)
+    shape = tuple(map(len, lines))
     cells, cell_of = np.unique(np.ravel_multi_index(ranks, shape), return_inverse=True)
     corners, sums = [], []
     for corner in itertools.product((0, 1), repeat=len(shape)):
@@ -107,18 +113,18 @@ def _spread_once(rows: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
         sums.append(_add_by(cell_of, shares))
     keys, places = np.unique(np.concatenate(corners), return_inverse=True)
     shared = _add_by(places, np.concatenate(sums))
-    used = zip(ticks, np.unravel_index(keys[shared > 0], shape), strict=True)
-    vertices = np.column_stack([lines[at] for lines, at in used])
+    used = zip(lines, np.unravel_index(keys[shared > 0], shape), strict=True)
+    vertices = np.column_stack([along[at] for along, at in used])
     return vertices, shared[shared > 0], float((sides[0] * upper * weights).sum())
 
 
-def _ticks(lows: Floats) -> tuple[Floats, Integers]:
+def _grid_lines(lows: Floats) -> tuple[Floats, Integers]:
     """Grid lines that include both sides of each cell, and where among them each cell starts."""
     if lows.max() < 1 << 14:
         return np.arange(lows.max() + 2), lows.astype(np.int64)
     distinct = np.unique(lows)
-    ticks = np.union1d(distinct, distinct + 1)
-    return ticks, np.searchsorted(ticks, lows)
+    lines = np.union1d(distinct, distinct + 1)
+    return lines, np.searchsorted(lines, lows)
 
 
 def _add_by(groups: Integers, weights: Floats) -> Floats:

@@ -1,6 +1,8 @@
-"""A smoothed g(y) = Σ w (λ − |x − y|²)₊ at many spots y, for the search for multipliers.
+"""A smoothed g(y) = Σ w (λ − |x − y|²)₊, for the search for λ. Nothing here is part of a proof.
 
-Nothing here is part of a proof. Rows are held in leaves of near neighbours, one to a lane.
+A spot is a point y at which g is wanted, and its gain is g(y). Only rows near the spot add to it,
+so rows are held in leaves of near neighbours, and a leaf that is out of reach is skipped whole.
+The rows of a leaf fill one vector, a row to each lane.
 """
 
 from typing import Any, NamedTuple
@@ -15,13 +17,13 @@ LEAF = 16
 
 
 class Leaves(NamedTuple):
-    axes: Any  # a tuple as long as the dimension
+    axes: Any  # a tuple as long as the dimension, so that loops over it unroll
     points: Any  # leaf, axis, lane
     weights: Any  # leaf, lane
-    reaches: Any  # the squared distance at which a row's term starts: λ + ε
-    softness: Any  # ε, half the width of the hinge's rounded corner
+    reaches: Any  # the squared distance beyond which a row's term is zero: λ + ε
+    softness: Any  # ε, half the width over which the corner of (·)₊ is rounded
     sharpness: Any  # 1 / 2ε
-    lows: Any  # axis, leaf
+    lows: Any  # axis, leaf: with `highs`, the box around each leaf
     highs: Any
     farthest: Any  # no less than any reach in the leaf
 
@@ -34,12 +36,13 @@ def _terms(leaves: Any, leaf: Value, spot: Array) -> tuple[Value, Value]:
         offset = leaves.points.load((leaf, axis, 0), LEAF) - spot[axis]
         left = v.multiply_add(-offset, offset, left)
     slope = v.minimum(v.maximum(left * leaves.sharpness.load(at, LEAF), 0), 1)
-    pull = slope * leaves.weights.load(at, LEAF)
-    return pull * v.multiply_add(-slope, leaves.softness.load(at, LEAF), left), pull
+    rate = slope * leaves.weights.load(at, LEAF)
+    return rate * v.multiply_add(-slope, leaves.softness.load(at, LEAF), left), rate
 
 
 @emitted(int)
 def _within_reach(leaves: Any, first: Value, spot: Array) -> Value:
+    """A bit for each of LEAF leaves, set if one of its rows may reach the spot."""
     left: Value = leaves.farthest.load(first, LEAF)
     for axis in range(len(leaves.axes)):
         below = leaves.lows.load((axis, first), LEAF) - spot[axis]
@@ -58,25 +61,25 @@ def _gain(leaves: Any, spot: Array, lists: Array, start: Value, stop: Value) -> 
 
 
 @emitted()
-def _pull(
+def _add_derivatives(
     leaves: Any, spot: Array, lists: Array, start: Value, stop: Value, share: Value, out: Array
 ) -> None:
     for at in v.loop(start, stop):
-        pull = _terms(leaves, lists[at], spot)[1]
-        out[lists[at], 0] = v.multiply_add(pull, share, out.load((lists[at], 0), LEAF))
+        rate = _terms(leaves, lists[at], spot)[1]
+        out[lists[at], 0] = v.multiply_add(rate, share, out.load((lists[at], 0), LEAF))
 
 
 @emitted(float)
-def _shift(leaves: Any, spot: Array, lists: Array, stop: Value, stride: Value) -> Value:
+def _mean_shift(leaves: Any, spot: Array, lists: Array, stop: Value, stride: Value) -> Value:
     """Move the spot towards the mean of the rows that reach it. Returns g before the move."""
     gain, weight, *sums = (Cell(v.constant(0, v.F64, LEAF)) for _ in range(len(leaves.axes) + 2))
     for at in v.loop(0, stop):
-        term, pull = _terms(leaves, lists[at], spot)
+        term, rate = _terms(leaves, lists[at], spot)
         gain.value += term
-        weight.value += pull
+        weight.value += rate
         for axis, total in enumerate(sums):
             offset = leaves.points.load((lists[at], axis, 0), LEAF) - spot[axis]
-            total.value = v.multiply_add(pull, offset, total.value)
+            total.value = v.multiply_add(rate, offset, total.value)
     with v.when(weight.value.fold() > 0):
         for axis, total in enumerate(sums):
             spot[axis] += stride * total.value.fold() / weight.value.fold()
@@ -84,19 +87,19 @@ def _shift(leaves: Any, spot: Array, lists: Array, stop: Value, stride: Value) -
 
 
 @emitted()
-def _shave(leaves: Any, spot: Array, lists: Array, stop: Value, level: Value) -> None:
-    """Lower the prices of the rows that reach the spot, until g there is about `level`."""
+def _lower(leaves: Any, spot: Array, lists: Array, stop: Value, level: Value) -> None:
+    """Lower the λ of the rows that reach the spot, until g there is about `level`."""
     gain, weight = (Cell(v.constant(0, v.F64, LEAF)) for _ in range(2))
     for at in v.loop(0, stop):
-        term, pull = _terms(leaves, lists[at], spot)
+        term, rate = _terms(leaves, lists[at], spot)
         gain.value += term
-        weight.value += pull
+        weight.value += rate
     cut = (gain.value.fold() - level) / weight.value.fold()
     with v.when(cut > 0):
         for at in v.loop(0, stop):
             reaches = leaves.reaches.load((lists[at], 0), LEAF)
-            pull = _terms(leaves, lists[at], spot)[1]
-            leaves.reaches[lists[at], 0] = v.where(pull > 0, reaches - cut, reaches)
+            rate = _terms(leaves, lists[at], spot)[1]
+            leaves.reaches[lists[at], 0] = v.where(rate > 0, reaches - cut, reaches)
 
 
 @kernel
@@ -111,7 +114,7 @@ def _list_leaves(leaves: Any, spot: Any, lists: Any, size: Any) -> Any:
 
 
 @kernel
-def link(leaves: Any, spots: Any, lists: Any, starts: Any) -> int:
+def list_nearby(leaves: Any, spots: Any, lists: Any, starts: Any) -> int:
     """List the leaves that may reach each spot. Returns how many spots there was room for."""
     for j in range(len(spots)):
         if starts[j] + len(leaves.farthest) > len(lists):
@@ -127,11 +130,11 @@ def measure_gains(leaves: Any, spots: Any, lists: Any, starts: Any, gains: Any) 
 
 
 @kernel
-def add_pulls(leaves: Any, spots: Any, lists: Any, starts: Any, shares: Any, out: Any) -> None:
+def add_gradient(leaves: Any, spots: Any, lists: Any, starts: Any, shares: Any, out: Any) -> None:
     """Add the gradient of Σ share · g(spot) by λ."""
     for j in range(len(spots)):
         if shares[j] > 1e-7:
-            _pull(leaves, spots[j], lists, starts[j], starts[j + 1], shares[j], out)
+            _add_derivatives(leaves, spots[j], lists, starts[j], starts[j + 1], shares[j], out)
 
 
 @kernel
@@ -141,13 +144,16 @@ def climb(leaves: Any, spots: Any, steps: int, enough: float, lists: Any, gains:
         gains[j] = 0.0
         for _ in range(steps):
             size = _list_leaves(leaves, spots[j], lists, np.int64(0))
-            before, gains[j] = gains[j], _shift(leaves, spots[j], lists, size, 1.7)
+            before, gains[j] = gains[j], _mean_shift(leaves, spots[j], lists, size, 1.7)
             if gains[j] < before + enough:
                 break
 
 
 @kernel
-def shave(leaves: Any, spots: Any, level: float, lists: Any) -> None:
-    """Bring g down to `level` at each spot. That costs the bound the excess once, not k times."""
+def lower_peaks(leaves: Any, spots: Any, level: float, lists: Any) -> None:
+    """Bring g down to `level` at each spot.
+
+    The bound is Σ w λ − k max g, so a peak left standing costs k times what removing it does.
+    """
     for j in range(len(spots)):
-        _shave(leaves, spots[j], lists, _list_leaves(leaves, spots[j], lists, np.int64(0)), level)
+        _lower(leaves, spots[j], lists, _list_leaves(leaves, spots[j], lists, np.int64(0)), level)

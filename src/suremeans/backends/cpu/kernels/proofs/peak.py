@@ -1,8 +1,10 @@
-"""A proved ceiling on g(y) = Σ w (λ − |x − y|²)₊, by branch and bound over boxes.
+"""A proved ceiling on g(y) = Σ w (t)₊, with t = λ − |x − y|², by branch and bound over boxes.
 
-On a box, a term is zero throughout, or positive throughout and so a quadratic, or undecided and
-so below its chord. The sum of quadratics and chords peaks at a clipped mean. docs/certificates.md
-derives the rounding margin.
+On a box, a row's term is of one of three kinds. If it is zero throughout, it is dropped. If it is
+positive throughout, it is a quadratic in y. Otherwise it is undecided, and (t)₊ is replaced by its
+chord over the range of t, which lies above it and is a quadratic too. The greatest value of the sum
+is then easy to find. A box whose ceiling is too high is halved, and only its undecided terms are
+looked at again. docs/certificates.md derives the rounding margin.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ UNIT = 2.0**-53  # the largest relative error of one operation
 DEEPEST = 400
 LANES = 8
 # A quadratic in δ = y − (the box's low corner) is CONSTANT + 2 LINEAR·δ − WEIGHT |δ|².
-# MASS is the sum of w λ over its terms, which bounds their size.
+# MASS is the sum of w λ over its terms, which bounds their size and so their rounding errors.
 CONSTANT, WEIGHT, MASS, LINEAR = range(4)
 
 
@@ -44,6 +46,7 @@ def _add(sums: list[Cell], weight: Value, height: Value, mass: Value, offsets: l
 
 
 def _store_chosen(line: Array, at: Value, values: Value, chosen: Value) -> None:
+    """Store the chosen lanes side by side, starting at line[at]."""
     address = Value(line.view(v.F64, line.shape[0], 1).row(at).pointer)
     v.instruction(
         f"llvm.masked.compressstore.v{LANES}f64", ir.VoidType(), 1, values, address, chosen
@@ -51,24 +54,29 @@ def _store_chosen(line: Array, at: Value, values: Value, chosen: Value) -> None:
 
 
 @emitted()
-def _sort_terms(table: Array, axes: tuple[Value, ...], boxes: Any, top: Value) -> None:
-    """Absorb the positive terms, and copy the undecided ones to the table's next free columns."""
+def _classify_terms(table: Array, axes: tuple[Value, ...], boxes: Any, top: Value) -> None:
+    """Sort the top box's terms by kind.
+
+    Positive ones join its quadratic for good. Undecided ones add their chords to `boxes.chords`,
+    and are copied to the table's next free columns for the box's halves to look at.
+    """
     d, zero, stop = len(axes), v.constant(0, v.F64, LANES), boxes.stops[top]
     positives, chords = ([Cell(zero) for _ in range(LINEAR + d)] for _ in range(2))
     free, lanes = Cell(stop), v.vector_of([v.constant(lane) for lane in range(LANES)])
     for first in v.loop(boxes.starts[top], stop, LANES):
         terms = [table.load((line, first), LANES) for line in range(d + 2)]
-        *x, weight, price = terms
+        *x, weight, lambdas = terms
         offsets, near, far = [x[axis] - boxes.lows[top, axis] for axis in range(d)], zero, zero
         for axis in range(d):
             below, above = -offsets[axis], x[axis] - boxes.highs[top, axis]
             nearest, furthest = v.maximum(v.maximum(below, above), 0), v.minimum(below, above)
             near, far = near + nearest * nearest, far + furthest * furthest
-        most = price - near * (1 - 2 * (d + 4) * UNIT)
+        # The greatest t on the box, rounded up so that a term is dropped only if surely zero.
+        most = lambdas - near * (1 - 2 * (d + 4) * UNIT)
         counts = (most > 0) & (lanes + first < stop)
-        positive, undecided = counts & (far <= price), counts & (far > price)
-        slope, mass = most / (most + (far - price)), weight * price
-        _add(positives, v.where(positive, weight, 0), price, v.where(positive, mass, 0), offsets)
+        positive, undecided = counts & (far <= lambdas), counts & (far > lambdas)
+        slope, mass = most / (most + (far - lambdas)), weight * lambdas
+        _add(positives, v.where(positive, weight, 0), lambdas, v.where(positive, mass, 0), offsets)
         _add(
             chords, v.where(undecided, slope * weight, 0), far, v.where(undecided, mass, 0), offsets
         )
@@ -82,8 +90,8 @@ def _sort_terms(table: Array, axes: tuple[Value, ...], boxes: Any, top: Value) -
 
 
 @inlined
-def _summit(boxes: Any, top: int, share: float, d: int) -> Any:
-    """The greatest value on the box of its quadratic plus a share of the chords."""
+def _maximum(boxes: Any, top: int, share: float, d: int) -> Any:
+    """The greatest value on the box of its quadratic plus `share` (0 or 1) times the chords."""
     quadratic, chords = boxes.quadratics[top], boxes.chords
     weight = quadratic[WEIGHT] + share * chords[WEIGHT]
     value = quadratic[CONSTANT] + share * chords[CONSTANT]
@@ -112,6 +120,7 @@ def _split(boxes: Any, top: int, d: int) -> bool:
     for part in range(LINEAR + d):
         boxes.quadratics[top + 1, part] = quadratic[part]
     boxes.highs[top + 1, longest] = middle
+    # The upper half has a new low corner, so its quadratic is rewritten about that.
     step, low[longest] = middle - low[longest], middle
     quadratic[CONSTANT] += step * (2 * quadratic[LINEAR + longest] - quadratic[WEIGHT] * step)
     quadratic[LINEAR + longest] -= quadratic[WEIGHT] * step
@@ -120,33 +129,35 @@ def _split(boxes: Any, top: int, d: int) -> bool:
 
 @kernel
 def has_room(table: Any, boxes: Any, size: int) -> Any:
+    """Whether the table could take a copy of all the top box's terms."""
     return 2 * boxes.stops[size - 1] - boxes.starts[size - 1] + LANES <= table.shape[1]
 
 
 @kernel
 def bound_boxes(
-    table: Any, n: int, axes: Any, boxes: Any, size: int, level: float, slack: float, peaks: Any
+    table: Any, n: int, axes: Any, boxes: Any, size: int, level: float, allowance: float, peaks: Any
 ) -> tuple[int, int, float]:
-    """Bound boxes of the stack for a moment. The table's columns are n terms: x, w, λ.
+    """Work through the stack of `size` boxes, but return soon, so that the caller sees the clock.
 
-    A box is closed once its ceiling is within `slack` of `level` or of a value that g reaches on
-    it. The length of the tuple `axes` is the dimension. Returns the size of the stack, the number
-    of `peaks` (middles of closed boxes on which g exceeds `level`), and the highest ceiling.
+    The table's first n columns are the terms: x, w, λ. The tuple `axes` is as long as x. A box is
+    closed, and not halved, once its ceiling is within `allowance` of `level` or of a value that g
+    reaches on it. Returns the new size of the stack, the number of `peaks` (middles of closed boxes
+    on which g exceeds `level`), and the highest ceiling of a closed box.
     """
     d, work, found, highest = len(axes), 0, 0, 0.0
     while size and work < 1 << 21 and found < len(peaks) and has_room(table, boxes, size):
         top = size - 1
         work += boxes.stops[top] - boxes.starts[top] + 50
-        _sort_terms(table, axes, boxes, top)
-        ceiling, reached = _summit(boxes, top, 1.0, d), _summit(boxes, top, 0.0, d)
+        _classify_terms(table, axes, boxes, top)
+        ceiling, reached = _maximum(boxes, top, 1.0, d), _maximum(boxes, top, 0.0, d)
         mass = boxes.quadratics[top, MASS] + boxes.chords[MASS]
         margin = 32 * (n + 8 * (boxes.depths[top] + d + 4)) * UNIT * mass
-        if ceiling > max(level, reached) + slack + margin and _split(boxes, top, d):
+        if ceiling > max(level, reached) + allowance + margin and _split(boxes, top, d):
             size += 1
             continue
         highest = max(highest, ceiling + margin)
         size -= 1
-        if ceiling > level + slack + margin:
+        if ceiling > level + allowance + margin:
             for axis in range(d):
                 peaks[found, axis] = (boxes.lows[top, axis] + boxes.highs[top, axis]) / 2
             found += 1

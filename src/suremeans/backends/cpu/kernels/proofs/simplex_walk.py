@@ -1,4 +1,8 @@
-"""The walk that seeding takes on the simplex family: t centres so far, covering s of k clusters."""
+"""The random walk that seeding takes on the lab's simplex family.
+
+After t centres, s of the k clusters are covered, which means that they have a centre. The other
+u = t − s centres are wasted.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -8,9 +12,9 @@ from ..compiler.decorators import inlined, kernel
 
 class Walk(NamedTuple):
     k: int
-    m: float
+    m: float  # points in a cluster
     delta_squared: float
-    trials: int
+    trials: int  # draws for each centre
     as_in_paper: bool  # count the covered clusters' cost as if all k centres were placed
 
 
@@ -36,13 +40,14 @@ def spread_law(
             wasted = waste_chance(walk, t, t - len(fractions) + 1)
         else:
             exponents[t] = exponents[t - 1]
+        # Downwards, so that state u − 1 still holds its chance from before this step.
         for u in range(min(t, len(fractions) - 1), 0, -1):
             kept, s = fractions[u] * (1 - wasted), t - u + 1
             wasted = waste_chance(walk, t, s)
             arrived = fractions[u - 1] * wasted
             if first_alone and arrived > 0:
                 arrived *= 1 - (walk.m - 1) / (s * walk.m - t)
-            # Fractions are rescaled only when they stray, which is seldom.
+            # Rescaling is slow, so it waits until a fraction is far from 1.
             total = kept + math.ldexp(arrived, exponents[u - 1] - exponents[u])
             if 1e-9 < total < 1e9:
                 fractions[u] = total
@@ -54,6 +59,7 @@ def spread_law(
 
 @inlined
 def _store(kept: float, arrived: float, u: int, fractions: Any, exponents: Any) -> None:
+    """Set chance u to kept + arrived, which are in the units of u and of u − 1."""
     own, other = exponents[u], exponents[u - 1]
     top = other if kept == 0 else own if arrived == 0 else max(own, other)
     total = math.ldexp(kept, own - top) + math.ldexp(arrived, other - top)

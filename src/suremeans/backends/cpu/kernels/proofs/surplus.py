@@ -1,6 +1,7 @@
-"""The greatest F(j) − F(i) − cost(i, j) over runs of sorted values, to check one column.
+"""The greatest surplus, F(j) − F(i) − cost(i, j), over runs i..j of sorted values.
 
-It shares nothing with the solver in `line`. docs/certificates.md bounds its rounding.
+This checks the bound for one column. It shares no code with the solver in `search/cutting.py`, so
+that one mistake cannot pass through both. docs/certificates.md bounds its rounding.
 """
 
 import math
@@ -28,7 +29,11 @@ def _between(highs: Any, lows: Any, i: int, j: int, power: int) -> Any:
 
 @kernel
 def greatest_surplus(values: Any, highs: Any, lows: Any, totals: Any, best: Any) -> float:
-    """The best start never falls as the end rises, so ends halfway between two others come next."""
+    """`totals` is F, and `best[j]` receives the best start for the end j.
+
+    The best start never falls as the end rises. So ends are taken coarse to fine, and each tries
+    only the starts between those of its two finished neighbours.
+    """
     n, stride, greatest = len(values), 1, -math.inf
     while 2 * stride <= n:
         stride *= 2
@@ -38,6 +43,7 @@ def greatest_surplus(values: Any, highs: Any, lows: Any, totals: Any, best: Any)
             last = min(best[j + stride], j - 1) if j + stride <= n else j - 1
             for i in range(best[j - stride], last + 1):
                 weight, first = _between(highs, lows, i, j, 0), _between(highs, lows, i, j, 1)
+                # The true mean lies within the run, whatever rounding does to the quotient.
                 mean = min(max(first / weight if weight > 0 else 0.0, values[i]), values[j - 1])
                 cost = _between(highs, lows, i, j, 2) - mean * (2 * first - mean * weight)
                 surplus = totals[j] - totals[i] - cost
