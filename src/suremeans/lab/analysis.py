@@ -19,6 +19,8 @@ class Analysis:
 
     Attributes
     ----------
+    k, delta_squared, ratio, confidence
+        As given to `analyse`.
     s_star : int
         The paper's count of clusters that must be covered to reach `ratio`.
     exact : float
@@ -64,7 +66,26 @@ class Analysis:
 
 
 def analyse(k: int, delta_squared: float, ratio: float, confidence: float = 0.95) -> Analysis:
-    """How likely vanilla k-means++ is to come within `ratio` of the optimum on `simplex`."""
+    """How likely vanilla k-means++ is to come within `ratio` of the optimum on `simplex`.
+
+    Parameters
+    ----------
+    k, delta_squared
+        As in `simplex`, with m = k, and k up to 100,000.
+    ratio : float
+    confidence : float
+        The chance of a success with which `restarts` is counted.
+
+    Returns
+    -------
+    Analysis
+
+    Examples
+    --------
+    >>> found = analyse(256, delta_squared=16, ratio=3)
+    >>> print(f"{found.exact:.2g}, {found.restarts:.2g}")
+    2.3e-07, 1.3e+07
+    """
     walk = make_walk(k, delta_squared, None, 1)
     k, delta_squared, ratio = walk.k, walk.delta_squared, checks.real("ratio", ratio, 0)
     confidence = checks.between("confidence", confidence, 0, 1)
@@ -102,13 +123,35 @@ def analyse(k: int, delta_squared: float, ratio: float, confidence: float = 0.95
 
 
 def advance_chances(k: int, delta_squared: float) -> Floats:
-    """Equation (3): p_s, the chain's chance of leaving state s, for s = 0..k−1."""
+    """Equation (3): p_s, the paper's Markov chain's chance of leaving state s, for s = 0..k−1.
+
+    Parameters
+    ----------
+    k, delta_squared
+        As in `simplex`.
+
+    Returns
+    -------
+    ndarray of shape (k,)
+    """
     k, delta_squared, _ = checks.simplex_shape(k, delta_squared, None)
     return 1 / (1 + _odds(k, delta_squared, k))
 
 
 def restarts_needed(chance: float, confidence: float = 0.95) -> float:
-    """The independent runs, each succeeding with this chance, that give one success."""
+    """How many independent runs give at least one success with chance `confidence`.
+
+    Parameters
+    ----------
+    chance : float
+        That one run succeeds.
+    confidence : float
+
+    Returns
+    -------
+    int or float
+        Infinity if `chance` is 0. From 1e13 on, a float that is not rounded up.
+    """
     chance = checks.real("chance", chance, 0, 1)
     confidence = checks.between("confidence", confidence, 0, 1)
     if chance in (0, 1):

@@ -21,10 +21,20 @@ _ROUNDING = 1 + 1e-9  # so that a limit of exactly 1 can be met
 class Finding:
     """The runs on one instance.
 
-    `ratios` has one entry for each seed, and infinity where the subject raised an exception or gave
-    no valid centres; `errors` counts those by message. `interval` is the Clopper-Pearson interval
-    of `failure_rate`. `restarts` is the number of runs needed for one success at the measured
-    rate, and `restarts_at_most` the same at the top of the interval.
+    Attributes
+    ----------
+    instance, proved
+        The instance's name, and whether its optimum is proved.
+    runs, failures : int
+    failure_rate, median_ratio, worst_ratio : float
+    interval : (float, float)
+        The Clopper-Pearson interval of `failure_rate`.
+    restarts, restarts_at_most : int or infinity
+        The runs needed for one success, at `failure_rate` and at the top of `interval`.
+    ratios : list of float
+        One for each seed; infinity if the subject raised an exception or gave no valid centres.
+    errors : dict
+        The number of those runs, by message.
     """
 
     instance: str
@@ -43,7 +53,17 @@ class Finding:
 
 @dataclass(frozen=True)
 class Audit:
-    """A `Finding` for each instance, and the reason for each one that the subject cannot take."""
+    """The result of `audit`. `str` puts it in a table.
+
+    Attributes
+    ----------
+    subject : str
+    max_ratio, confidence, seed
+        As given to `audit`.
+    findings : list of Finding
+    skipped : dict
+        The reason, by name, for each instance that the subject cannot take.
+    """
 
     subject: str
     max_ratio: float
@@ -54,13 +74,26 @@ class Audit:
 
     @property
     def passed(self) -> bool:
+        """Whether no run failed."""
         return not any(finding.failures for finding in self.findings)
 
     def to_json(self) -> str:
+        """The fields and `passed` as JSON, in which infinity is null.
+
+        Returns
+        -------
+        str
+        """
         return text.as_json({"passed": self.passed} | asdict(self))
 
     def plot(self, path: AnyPath) -> None:
-        """Draw the ratios and failure rates. This needs the `lab` extra."""
+        """Draw the ratios and failure rates. This needs the `lab` extra.
+
+        Parameters
+        ----------
+        path : str or path
+            Its suffix gives the format, such as .png, .svg or .pdf.
+        """
         figures.save(figures.audit(self), path)
 
     def __str__(self) -> str:
@@ -99,10 +132,10 @@ def audit(
     subject : class, estimator, function or str
         A class or estimator in scikit-learn's style; a function ``f(X, k, seed)`` that returns
         centres; "module:object" naming either; or "faiss". X is dense float64. A subject that has
-        no `sample_weight` parameter gets repeated rows in place of weights.
+        no `sample_weight` or `weights` parameter gets repeated rows in place of weights.
     instances : Instance, name such as "trap:64,8", or a list of them, default=a suite of nine
-    runs : int
-        On each instance, with seeds counting up from `seed`.
+    runs, seed : int
+        The runs on each instance, with seeds counting up from `seed`.
     max_ratio : float
         A run fails if the cost of its centres, computed here, is above this times the optimum.
     options : dict
@@ -111,6 +144,16 @@ def audit(
         Of the intervals, and of one success among the restarts.
     progress : callable
         Called with each instance's name before its runs.
+
+    Returns
+    -------
+    Audit
+
+    Examples
+    --------
+    >>> report = audit(lambda X, k, seed: X[:k], "rectangle:10", runs=3)
+    >>> report.passed, report.findings[0].worst_ratio
+    (False, 200.0)
     """
     runs, seed = checks.whole("runs", runs, 1, 10**7), checks.whole("seed", seed, 0, 2**30)
     max_ratio = checks.real("max_ratio", max_ratio, 1)

@@ -26,7 +26,18 @@ _LEAST_EXPECTED = 10  # runs in a bin, for the chi-squared approximation
 
 @dataclass(frozen=True)
 class Conformance:
-    """`p_value` is the least of `p_values` times their number, or 0 after an `error`."""
+    """The result of `check_seeding`. `str` gives the verdict.
+
+    Attributes
+    ----------
+    subject : str
+    trials, runs, significance
+        As given to `check_seeding`.
+    p_values : dict
+        Of each test that finished, by its instance's name.
+    error : str or None
+        The exception or invalid answer that ended the check.
+    """
 
     subject: str
     trials: TrialCount
@@ -37,13 +48,21 @@ class Conformance:
 
     @property
     def p_value(self) -> float:
+        """The least of `p_values` times their number, up to 1; or 0 after an `error`."""
         return 0.0 if self.error else min(1.0, len(self.p_values) * min(self.p_values.values()))
 
     @property
     def passed(self) -> bool:
+        """Whether `p_value` is at least `significance`."""
         return self.p_value >= self.significance
 
     def to_json(self) -> str:
+        """The fields, `passed` and `p_value` as JSON.
+
+        Returns
+        -------
+        str
+        """
         return text.as_json({"passed": self.passed, "p_value": self.p_value} | asdict(self))
 
     def __str__(self) -> str:
@@ -66,10 +85,27 @@ def check_seeding(
     seed: int = 0,
     significance: float = 0.001,
 ) -> Conformance:
-    """Test a function ``f(X, k, seed)``, which returns k rows or their numbers, against k-means++.
+    """Test whether a seeding function follows the law of k-means++.
 
-    `trials` is "vanilla", "greedy" or the number of draws for each centre. A correct function
-    fails with chance about `significance`. The other parameters are those of `audit`.
+    Parameters
+    ----------
+    subject : function or str
+        ``f(X, k, seed)``, which returns k rows of X or their numbers; or "module:object" naming it.
+    trials : int, "vanilla" or "greedy"
+        Draws for each centre, of which the best is kept.
+    runs, options, seed
+        As in `audit`, with at least 200 runs.
+    significance : float
+        About the chance that a correct function fails.
+
+    Returns
+    -------
+    Conformance
+
+    Examples
+    --------
+    >>> check_seeding(lambda X, k, seed: X[:k], runs=200).passed
+    False
     """
     runs, seed = checks.whole("runs", runs, 200, 10**7), checks.whole("seed", seed, 0, 2**30)
     significance = checks.between("significance", significance, 0, 1)

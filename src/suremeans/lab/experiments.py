@@ -16,7 +16,12 @@ from suremeans.util.types import Floats
 
 @dataclass(frozen=True, eq=False)
 class Ratios:
-    """Each run's ratio to the optimum, as seeded and after Lloyd."""
+    """Each run's ratio to the optimum.
+
+    Attributes
+    ----------
+    seeded, after_lloyd : ndarray of shape (runs,)
+    """
 
     seeded: Floats
     after_lloyd: Floats
@@ -29,7 +34,21 @@ def measure_seeding(
     seed: int = 0,
     passes: int = MOST_PASSES,
 ) -> Ratios:
-    """Run a seeding that `KMeans` accepts as `init`, and then at most `passes` of Lloyd."""
+    """Run a seeding and then Lloyd's algorithm on an instance, many times.
+
+    Parameters
+    ----------
+    instance : Instance
+    init : str
+        The name of a seeding, as for `KMeans`.
+    runs, seed : int
+    passes : int
+        The most passes of Lloyd. With 0, `after_lloyd` repeats `seeded`.
+
+    Returns
+    -------
+    Ratios
+    """
     if init not in SEEDINGS:
         raise ValueError(f"init must be one of {', '.join(SEEDINGS)}, not {init!r}.")
     shard, rng = instance.shard(), np.random.RandomState(seed)
@@ -52,7 +71,17 @@ def dimension_sweep(
 ) -> dict[int, Ratios]:
     """Vanilla k-means++ on random projections of `simplex`.
 
-    The optimum is then unknown, so ratios are against the least cost seen, which understates them.
+    Parameters
+    ----------
+    k, delta_squared
+        As in `simplex`.
+    dimensions : iterable of int
+    runs, seed : int
+
+    Returns
+    -------
+    dict of int to Ratios
+        By dimension. They are ratios to the least cost seen, so the true ones may be higher.
     """
     whole, sweep = simplex(k, delta_squared), {}
     for dimension in dimensions:
@@ -65,7 +94,18 @@ def dimension_sweep(
 
 
 def count_passes(instance: Instance, most: int = 100_000) -> int:
-    """Lloyd's assignments from `instance.start` that change a label, the first included."""
+    """Count Lloyd's passes from `instance.start` that change a label, the first included.
+
+    Parameters
+    ----------
+    instance : Instance
+    most : int
+        With more passes than this, ValueError is raised.
+
+    Returns
+    -------
+    int
+    """
     if instance.start is None:
         raise ValueError(f"{instance.name} has no starting centres.")
     descent = lloyd(instance.shard(), instance.start, checks.whole("most", most, 1) + 1, 0)
@@ -80,6 +120,18 @@ def smoothing(
     runs: int = 20,
     seed: int = 0,
 ) -> dict[float, list[int]]:
-    """Lloyd's passes on `slow_lloyd(g)` in each run, for each amount of noise."""
+    """Count Lloyd's passes on `slow_lloyd` with each amount of noise.
+
+    Parameters
+    ----------
+    g, noises
+        As in `slow_lloyd`, with any number of values for `noise`.
+    runs, seed : int
+
+    Returns
+    -------
+    dict of float to list of int
+        The passes of each run, by noise.
+    """
     seeds = range(seed, seed + checks.whole("runs", runs, 1))
     return {noise: [count_passes(slow_lloyd(g, noise, s)) for s in seeds] for noise in noises}

@@ -18,15 +18,29 @@ _MOST_K = 20_000
 
 @dataclass(frozen=True)
 class SiteLaw:
-    """`left_out` is the chance, for each kind of site, that the seeding misses one of that kind."""
+    """The exact law of a seeding that leaves out one site.
+
+    Attributes
+    ----------
+    left_out : dict
+        For each kind of site, the chance that the one left out is of that kind.
+    mean_ratio : float
+        Before Lloyd.
+    """
 
     left_out: dict[str, float]
-    mean_ratio: float  # before Lloyd
+    mean_ratio: float
 
 
 @dataclass(frozen=True)
 class TrapLaw(SiteLaw):
-    """After Lloyd the ratio is `stuck_ratio` with chance `stuck`, and otherwise 1."""
+    """A `SiteLaw` with the outcome after Lloyd.
+
+    Attributes
+    ----------
+    stuck, stuck_ratio : float
+        The ratio ends at `stuck_ratio` with chance `stuck`, and otherwise at 1.
+    """
 
     stuck: float
     stuck_ratio: float
@@ -36,6 +50,14 @@ def hub(k: int) -> Instance:
     """k heavy unit vectors and a light point at their mean. Lloyd repairs the seeding's mistake.
 
     A reconstruction of the instance of Bhattacharya, Eube, Röglin and Schmidt.
+
+    Parameters
+    ----------
+    k : int
+
+    Returns
+    -------
+    Instance
     """
     k = checks.whole("k", k, 2, _MOST_K)
     X = np.eye(k + 1, k)
@@ -46,7 +68,19 @@ def hub(k: int) -> Instance:
 
 
 def hub_law(k: int, trials: TrialCount = "greedy") -> SiteLaw:
-    """The exact law of k-means++ on `hub(k)`, with this many draws for each centre."""
+    """The exact law of k-means++ on `hub(k)`.
+
+    Parameters
+    ----------
+    k : int
+    trials : int, "vanilla" or "greedy"
+        Draws for each centre, of which the best is kept.
+
+    Returns
+    -------
+    SiteLaw
+        The kinds are "heavy", "light" (the one slightly lighter vector) and "hub".
+    """
     k = checks.whole("k", k, 2, _MOST_K)
     spoke = (k - 1) / k
     gaps = [[2, 2, spoke], [2, 0, spoke], [spoke, spoke, 0]]
@@ -59,6 +93,15 @@ def trap(k: int, w: int) -> Instance:
 
     There are k − 2 vertices of weight w, their hub of weight 1, and far off an anchor of weight 20w
     with a satellite of weight w. Rows are repeated for weight, so `weights` is all ones.
+
+    Parameters
+    ----------
+    k, w : int
+        k is at least 16.
+
+    Returns
+    -------
+    Instance
     """
     k, w = _trap_shape(k, w)
     v, name = k - 2, f"trap(k={k}, w={w})"
@@ -73,7 +116,25 @@ def trap(k: int, w: int) -> Instance:
 
 
 def trap_law(k: int, w: int, trials: TrialCount = "greedy") -> TrapLaw:
-    """The exact law of k-means++ and then Lloyd on `trap(k, w)`."""
+    """The exact law of k-means++ and then Lloyd on `trap(k, w)`.
+
+    Parameters
+    ----------
+    k, w : int
+    trials : int, "vanilla" or "greedy"
+        Draws for each centre, of which the best is kept.
+
+    Returns
+    -------
+    TrapLaw
+        The kinds are "vertex", "hub", "anchor" and "satellite".
+
+    Examples
+    --------
+    >>> law = trap_law(64, 8)
+    >>> round(law.stuck, 3), round(law.stuck_ratio, 2)
+    (0.703, 7.71)
+    """
     k, w = _trap_shape(k, w)
     spoke = (k - 3) / (k - 2)
     orbit = 0.9 * spoke

@@ -37,7 +37,7 @@ class Instance:
         The least possible cost if `proved`, and otherwise an upper bound on it.
     proved : bool
     labels : ndarray of shape (n,)
-        The planted clusters, whose means are `centers`.
+        The planted clusters.
     start : ndarray of shape (k, d) or None
         The bad starting centres, if the instance is about Lloyd's algorithm.
     """
@@ -53,21 +53,36 @@ class Instance:
 
     @functools.cached_property
     def centers(self) -> Floats:
-        """The planted centres."""
+        """The means of the planted clusters."""
         checks.require_room(f"The centres of {self.name}", self.k, self.X.shape[1])
         shares = self.weights / np.bincount(self.labels, self.weights)[self.labels]
         return np.ascontiguousarray(dense(membership(self.labels, self.k, shares) @ self.X))
 
     @property
     def is_weighted(self) -> bool:
+        """Whether any weight is not 1."""
         return bool((self.weights != 1).any())
 
     def shard(self) -> Shard:
-        """The rows as the seedings and Lloyd's algorithm take them."""
+        """The rows as the library's own seedings and Lloyd's algorithm take them.
+
+        Returns
+        -------
+        Shard
+        """
         return as_shard(self.X, self.weights if self.is_weighted else None)
 
     def cost(self, centers: Any) -> float:
-        """The weighted sum of squared distances to the nearest of these k centres."""
+        """The weighted sum of squared distances to the nearest of these centres.
+
+        Parameters
+        ----------
+        centers : array-like or sparse matrix of shape (k, d)
+
+        Returns
+        -------
+        float
+        """
         centers = np.asarray(centers.toarray() if sparse.issparse(centers) else centers)
         expected = self.k, self.X.shape[1]
         if centers.shape != expected or centers.dtype.kind not in "biuf":
@@ -80,18 +95,37 @@ class Instance:
         return self.shard().nearest(np.array(centers, np.float64, order="C")).cost
 
     def ratio(self, centers: Any) -> float:
-        """The cost of these centres over `optimum`."""
+        """The cost of these centres over `optimum`.
+
+        Parameters
+        ----------
+        centers : array-like or sparse matrix of shape (k, d)
+
+        Returns
+        -------
+        float
+        """
         return self.cost(centers) / self.optimum
 
     def dense(self) -> Instance:
-        """The same instance, with X as an array."""
+        """The same instance, with X as an array.
+
+        Returns
+        -------
+        Instance
+        """
         if not sparse.issparse(self.X):
             return self
         checks.require_room(f"The dense form of {self.name}", *self.X.shape)
         return replace(self, X=self.X.toarray())
 
     def repeated(self) -> Instance:
-        """The same instance, with each row repeated in place of its weight."""
+        """The same instance, with each row repeated in place of its weight, which must be whole.
+
+        Returns
+        -------
+        Instance
+        """
         if not self.is_weighted:
             return self
         if (self.weights % 1).any():
@@ -102,7 +136,19 @@ class Instance:
         return replace(self, X=self.X[rows], weights=np.ones(n), labels=self.labels[rows])
 
     def perturbed(self, noise: float = 1e-6, seed: int = 0) -> Instance:
-        """Rotated at random and given Gaussian noise, which breaks every tie."""
+        """Rotated at random and given Gaussian noise, which breaks every tie.
+
+        Parameters
+        ----------
+        noise : float
+            The standard deviation in each coordinate.
+        seed : int
+
+        Returns
+        -------
+        Instance
+            With an upper bound as its `optimum`, and no `start`.
+        """
         noise, rng, d = checks.real("noise", noise, 0), np.random.default_rng(seed), self.X.shape[1]
         checks.require_room(f"Rotating {self.name}", max(self.X.shape), 3 * d)
         q, r = np.linalg.qr(rng.standard_normal((d, d)))
@@ -110,7 +156,17 @@ class Instance:
         return self._moved(f"{self.name}, rotated, noise {noise:g}", X)
 
     def projected(self, dimension: int, seed: int = 0) -> Instance:
-        """Projected by a Gaussian matrix, which keeps squared distances on average."""
+        """Projected by a Gaussian matrix, which keeps squared distances on average.
+
+        Parameters
+        ----------
+        dimension, seed : int
+
+        Returns
+        -------
+        Instance
+            With an upper bound as its `optimum`, and no `start`.
+        """
         dimension, rng = checks.whole("dimension", dimension, 1), np.random.default_rng(seed)
         checks.require_room(f"Projecting {self.name}", max(self.X.shape), dimension)
         matrix = rng.normal(0, 1 / math.sqrt(dimension), (self.X.shape[1], dimension))
@@ -121,16 +177,29 @@ class Instance:
         return moved.bounded_from(moved.centers)
 
     def bounded_from(self, centers: Floats) -> Instance:
-        """With the clusters that Lloyd reaches from these centres planted, as an upper bound."""
+        """With the clusters that Lloyd reaches from these centres planted, as an upper bound.
+
+        Parameters
+        ----------
+        centers : ndarray of shape (k, d)
+
+        Returns
+        -------
+        Instance
+        """
         shard = self.shard()
         found = shard.nearest(lloyd(shard, centers, MOST_PASSES, 0).centers)
         return replace(self, optimum=found.cost, proved=False, labels=found.labels)
 
     def save(self, path: AnyPath) -> None:
-        """Write a .json or .npz file with every field, or a .csv file with the rows.
+        """Write a .json or .npz file with the fields, or a .csv file with the rows.
 
-        A sparse X is stored as its CSR arrays `data`, `indices` and `indptr`. A CSV file is dense,
-        and ends with a `weight` column unless all weights are 1.
+        A sparse X is stored as its CSR arrays `data`, `indices` and `indptr`, without `centers`.
+        A CSV file is dense, and ends with a `weight` column unless all weights are 1.
+
+        Parameters
+        ----------
+        path : str or path
         """
         path = Path(path)
         suffix = path.suffix.lower()

@@ -23,7 +23,13 @@ _STEPS = 64  # of the recursion, between chances for Ctrl-C
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """The ratio is `least` + j · `step` with chance exp(`log_chances[j]`)."""
+    """The distribution of the ratio to the optimum.
+
+    Attributes
+    ----------
+    least, step, log_chances
+        The ratio is `least` + j · `step` with chance exp(`log_chances[j]`).
+    """
 
     least: int
     step: Fraction
@@ -31,22 +37,35 @@ class Law:
 
     @property
     def ratios(self) -> Floats:
+        """The outcomes, in rising order."""
         return self.least + float(self.step) * np.arange(len(self.log_chances))
 
     @property
     def chances(self) -> Floats:
+        """The chance of each of `ratios`."""
         return np.exp(self.log_chances)
 
     @property
     def mean(self) -> float:
+        """The mean ratio."""
         return float(self.chances @ self.ratios)
 
     @property
     def median(self) -> float:
+        """The median ratio."""
         return float(self.ratios[self.chances.cumsum().searchsorted(0.5)])
 
     def log_chance(self, ratio: float) -> float:
-        """The natural logarithm of the chance of a ratio no higher than this."""
+        """The natural logarithm of `chance`, which stays finite where that underflows.
+
+        Parameters
+        ----------
+        ratio : float
+
+        Returns
+        -------
+        float
+        """
         above_least = as_written(checks.real("ratio", ratio, 0)) - self.least
         if above_least < 0:
             return -math.inf
@@ -55,12 +74,39 @@ class Law:
         return log_total(self.log_chances[: above_least // self.step + 1])
 
     def chance(self, ratio: float) -> float:
-        """The chance of a ratio no higher than this."""
+        """The chance of a ratio no higher than this.
+
+        Parameters
+        ----------
+        ratio : float
+
+        Returns
+        -------
+        float
+        """
         return math.exp(self.log_chance(ratio))
 
 
 def seeding_law(k: int, delta_squared: float, m: int | None = None, trials: TrialCount = 1) -> Law:
-    """The law of k-means++ on `simplex`, with this many draws for each centre, or "greedy"."""
+    """The exact law of k-means++ on `simplex`.
+
+    Parameters
+    ----------
+    k, delta_squared, m
+        As in `simplex`, with k up to 100,000.
+    trials : int, "vanilla" or "greedy"
+        Draws for each centre, of which the best is kept. "vanilla" is 1, and "greedy" 2 + ⌊ln k⌋.
+
+    Returns
+    -------
+    Law
+
+    Examples
+    --------
+    >>> law = seeding_law(256, delta_squared=16)
+    >>> print(f"{law.mean:.2f}, {law.chance(3):.2g}")
+    4.76, 2.3e-07
+    """
     walk = make_walk(k, delta_squared, m, trials)
     return Law(2, 2 * _excess(walk), log_wasted(walk, walk.k - 1))
 
@@ -70,6 +116,15 @@ def lloyd_law(k: int, delta_squared: float, m: int | None = None, trials: TrialC
 
     All uncovered clusters merge at the first centre. That halves the ratio, and recovers one
     cluster if the first centre's own has another centre. Noise breaks the ties and repairs more.
+
+    Parameters
+    ----------
+    k, delta_squared, m, trials
+        As in `seeding_law`, with `delta_squared` at least 4.
+
+    Returns
+    -------
+    Law
     """
     walk = make_walk(k, delta_squared, m, trials)
     checks.real("For the law after Lloyd, delta_squared", delta_squared, 4)
@@ -82,7 +137,18 @@ def lloyd_law(k: int, delta_squared: float, m: int | None = None, trials: TrialC
 def local_search_law(
     k: int, delta_squared: float, m: int | None = None, steps: int | None = None
 ) -> Law:
-    """The law of vanilla k-means++ and then local search, by default as `init="local-search"`."""
+    """The exact law of vanilla k-means++ and then local search on `simplex`.
+
+    Parameters
+    ----------
+    k, delta_squared, m
+        As in `seeding_law`.
+    steps : int, default=as many as `init="local-search"` takes
+
+    Returns
+    -------
+    Law
+    """
     law = seeding_law(k, delta_squared, m)
     steps = default_steps(k) if steps is None else checks.whole("steps", steps, 0, 10**6)
     odds, logs = _odds_against_repair(make_walk(k, delta_squared, m, 1)), law.log_chances
@@ -95,7 +161,17 @@ def local_search_law(
 
 
 def mean_steps_to_cover(k: int, delta_squared: float, m: int | None = None) -> float:
-    """The mean number of local-search steps until every cluster has a centre."""
+    """The mean local-search steps, after vanilla k-means++, until every cluster has a centre.
+
+    Parameters
+    ----------
+    k, delta_squared, m
+        As in `seeding_law`.
+
+    Returns
+    -------
+    float
+    """
     waits = 1 + _odds_against_repair(make_walk(k, delta_squared, m, 1))
     return float(seeding_law(k, delta_squared, m).chances[1:] @ waits.cumsum())
 
@@ -108,7 +184,18 @@ def simulate(
     trials: TrialCount = 1,
     seed: int = 0,
 ) -> Floats:
-    """The ratios of runs of k-means++ on `simplex`, simulated on counts in k steps each."""
+    """The ratios of runs of k-means++ on `simplex`, simulated on counts in k steps each.
+
+    Parameters
+    ----------
+    k, delta_squared, m, trials
+        As in `seeding_law`, but k may be up to 10⁹.
+    runs, seed : int
+
+    Returns
+    -------
+    ndarray of shape (runs,)
+    """
     walk, rng = make_walk(k, delta_squared, m, trials), np.random.default_rng(seed)
     covered = np.ones(checks.whole("runs", runs, 1, 10**8), np.int64)
     width = max(1, _BLOCK // runs)
@@ -120,10 +207,18 @@ def simulate(
 def hardest_delta_squared(
     k: int, ratio: float, m: int | None = None, trials: TrialCount = 1
 ) -> int:
-    """The whole Δ² with which k-means++ is least likely to reach this ratio.
+    """The whole Δ² with which k-means++ on `simplex` is least likely to reach this ratio.
 
-    While the ratio allows the same number of uncovered clusters, a larger Δ only helps the seeding,
-    so the least Δ² that allows each number is all that needs trying.
+    Parameters
+    ----------
+    k, m, trials
+        As in `seeding_law`.
+    ratio : float
+        At least 2, as no seeding does better.
+
+    Returns
+    -------
+    int
     """
     unit = make_walk(k, 2, m, trials)
     checks.whole("k", k, 2, MOST_K)
@@ -133,6 +228,8 @@ def hardest_delta_squared(
         allowed = min(room // (delta_squared - 1), k - 1)
         return log_total(log_wasted(make_walk(k, delta_squared, m, trials), allowed))
 
+    # While the ratio allows the same number of uncovered clusters, a larger Δ only helps the
+    # seeding, so the least Δ² that allows each number is all that needs trying.
     return min(sorted({room // count + 2 for count in range(1, k)}), key=log_chance)
 
 

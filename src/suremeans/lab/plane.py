@@ -29,6 +29,14 @@ def rectangle(width: float = 100) -> Instance:
     """The corners of a rectangle of height 1, with k = 2.
 
     From `start`, the middles of the long sides, Lloyd stays at width² times the optimum.
+
+    Parameters
+    ----------
+    width : float
+
+    Returns
+    -------
+    Instance
     """
     width = checks.real("width", width, 1, 1e100)
     X = np.array([[0, 0], [0, 1], [width, 0], [width, 1]], np.float64)
@@ -42,6 +50,18 @@ def planar(k: int, delta: float = 8) -> Instance:
 
     A reconstruction of the instance with which Bhattacharya, Jaiswal and Ailon show that few
     dimensions do not help k-means++. The weights span about 32^k, so rows cannot stand for them.
+
+    Parameters
+    ----------
+    k : int
+        From 2 to 48.
+    delta : float
+        The first column's distance from the heavy point at the origin.
+
+    Returns
+    -------
+    Instance
+        With an upper bound as its `optimum`.
     """
     k, delta = checks.whole("k", k, 2, 48), checks.real("delta", delta, 1, 1e6)
     rungs = 2.0 ** np.arange(k)
@@ -59,9 +79,20 @@ def planar(k: int, delta: float = 8) -> Instance:
 def slow_lloyd(g: int, noise: float = 0, seed: int = 0) -> Instance:
     """A chain of g gadgets on which Lloyd makes 2^(g+3) − 10 passes from `start`.
 
-    A reconstruction of Vattani's instance, with fitted constants. `noise` is the deviation of a
-    Gaussian added to each site, as a fraction of the width. `optimum` is the cost that local
-    search and Lloyd find.
+    A reconstruction of Vattani's instance, with fitted constants.
+
+    Parameters
+    ----------
+    g : int
+        From 1 to 12. There are 2g + 1 clusters.
+    noise : float
+        The deviation of a Gaussian added to each coordinate, as a fraction of the width.
+    seed : int
+
+    Returns
+    -------
+    Instance
+        Its `optimum` is an upper bound: the cost that local search and Lloyd find.
     """
     g, noise = checks.whole("g", g, 1, 12), checks.real("noise", noise, 0, 1)
     points, masses = _GADGET[:, :2], _GADGET[:, 2]

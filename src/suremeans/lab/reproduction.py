@@ -26,9 +26,16 @@ _Records = Iterator[dict[str, Any]]
 def reproduce(
     out: AnyPath, runs: int = 500, seed: int = 0, progress: Callable[[Path], None] | None = None
 ) -> None:
-    """Write the tables as CSV and the figures as PNG. This needs the `lab` extra.
+    """Write the lab's tables as CSV and its figures as PNG. This needs the `lab` extra.
 
-    `runs` is the number behind each simulated chance; the costlier experiments take a part of it.
+    Parameters
+    ----------
+    out : str or path
+        A folder, which is made if need be.
+    runs, seed : int
+        `runs` are behind each simulated chance; the costlier experiments take fewer.
+    progress : callable
+        Called with each table's path once it is written.
     """
     runs, seed = checks.whole("runs", runs, 2, 10**6), checks.whole("seed", seed, 0, 2**30)
     figures.require_matplotlib()

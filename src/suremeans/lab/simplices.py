@@ -30,6 +30,16 @@ def simplex(
     form : {"sparse", "dense", "least"}
         A CSR matrix with km + k columns and two entries a row; the same as an array; or an array
         with km − 1 columns, the fewest possible.
+
+    Returns
+    -------
+    Instance
+
+    Examples
+    --------
+    >>> instance = simplex(4, delta_squared=9)
+    >>> instance.X.shape, instance.optimum
+    ((16, 20), 6.0)
     """
     k, delta_squared, m = checks.simplex_shape(k, delta_squared, m)
     name = f"simplex(k={k}, delta_squared={delta_squared:.12g}{'' if m == k else f', m={m}'})"

@@ -21,8 +21,8 @@ class Schedule:
 
     Attributes
     ----------
-    ratio, epsilon, delta_squared : float
-        r, ε and Δ².
+    log_k, ratio, epsilon, delta_squared : float
+        ln k, r, ε and Δ².
     holds : dict
         Whether each of inequalities (4) to (11) is true at this k.
     closing_exponent : float
@@ -39,13 +39,27 @@ class Schedule:
 
     @property
     def proved(self) -> bool:
+        """Whether all the inequalities hold."""
         return all(self.holds.values())
 
 
 def schedule(
     k: int, delta_star: float | None = None, *, ratio: Callable[[int], float] | None = None
 ) -> Schedule:
-    """The paper's Δ for case 1 (r = `delta_star` · ln k) or case 2 (r = `ratio(k)` = o(ln k))."""
+    """The paper's choice of Δ for this k. Give either `delta_star` or `ratio`.
+
+    Parameters
+    ----------
+    k : int
+    delta_star : float
+        For case 1, where r = δ* ln k. Between 0 and 2/3.
+    ratio : callable
+        For case 2, where r = ratio(k) = o(ln k).
+
+    Returns
+    -------
+    Schedule
+    """
     case, k = _Case(delta_star, ratio), checks.whole("k", k, 2)
     log_k = math.log(k)
     r = case.r(log_k, k)
@@ -59,8 +73,16 @@ def inequality_thresholds(
 ) -> dict[int, float]:
     """For each of inequalities (4) to (11), the ln k beyond which it stays true.
 
-    It is found by a scan and bisection. In case 2, `ratio` must not fall, and must take huge
-    integers, as `math.log` does. Infinity means that the inequality still fails at ln k = 10^6.
+    Parameters
+    ----------
+    delta_star, ratio
+        As in `schedule`. `ratio` must not fall, and must take huge integers, as `math.log` does.
+
+    Returns
+    -------
+    dict of int to float
+        Found by a scan and bisection. Infinity means that the inequality still fails where the scan
+        ends, which in case 2 is at ln k = 10^6.
     """
     case = _Case(delta_star, ratio)
     first, last = math.log(2), _FURTHEST_LOG_K
@@ -90,7 +112,17 @@ def inequality_thresholds(
 
 
 def theorem_exponent(delta_star: float | None = None) -> float:
-    """The a in Theorem 1's exp(−k^(a − o(1))): 1 − 3δ*/2 in case 1, and with no δ*, case 2's 1."""
+    """The a in Theorem 1's exp(−k^(a − o(1))).
+
+    Parameters
+    ----------
+    delta_star : float, optional
+
+    Returns
+    -------
+    float
+        1 − 3δ*/2 in case 1. With no δ*, case 2's 1.
+    """
     return 1.0 if delta_star is None else 1 - 1.5 * _checked(delta_star)
 
 
