@@ -17,7 +17,8 @@ from suremeans import KMeans
 from suremeans.backends.memory import Footprint, as_text
 from suremeans.backends.streamed import block_tasks
 from suremeans.backends.streamed.sources import ArraySource
-from suremeans.backends.streamed.stream import Stream
+from suremeans.backends.streamed.stream import Stream, measure
+from suremeans.util.threads import Threads
 
 
 def timed(call, repeats=3):
@@ -88,7 +89,8 @@ def rounds():
         basis = rng.normal(size=(d, d)) / np.arange(1, d + 1)[:, None] ** 0.6
         X = (rng.standard_normal((100_000, d), np.float32) @ basis).astype(np.float16)
         centers = KMeans(k, init=X[:k], max_iter=1).fit(X).cluster_centers_
-        stream = Stream([ArraySource(X)], k, 2 << 30, n_threads=1)
+        sources = [ArraySource(X)]
+        stream = Stream(sources, *measure(sources, k), 2 << 30, "euclidean", Threads(1))
         ask = partial(block_tasks.counts, centers)
         seconds, answer = timed(partial(stream.fold, ask, block_tasks.Counts.merged), 2)
         sizes = " | ".join(as_text(len(pickle.dumps(sent))) for sent in (ask, answer))

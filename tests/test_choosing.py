@@ -60,7 +60,7 @@ def test_bad_ks(ks):
 
 @pytest.mark.parametrize("options", [{"effort": 10}, {"effort": "deep"}, {"time_limit": -1}])
 def test_bad_options(options):
-    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+    with pytest.raises(ValueError, match=f"{next(iter(options))}' parameter of choose_k must be"):
         choose_k(np.eye(5), **options)
 
 

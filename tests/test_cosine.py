@@ -1,8 +1,6 @@
 """The cosine metric, against plain NumPy on a normalised copy."""
 
-import re
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from suremeans import KMeans
 from suremeans.algorithms.seeding import SEEDINGS
-from suremeans.backends.cpu import METRICS
+from suremeans.backends.cpu.build import METRICS
 
 STORES = {"dense": np.asarray, "sparse": sparse.csr_array}
 each_store = pytest.mark.parametrize("store", STORES.values(), ids=STORES)
@@ -199,7 +197,7 @@ def test_a_list_of_arrays_with_blocks_of_zeros():
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("d", [1, 19, 300_001])
 def test_projecting_twice_changes_nothing(dtype, d):
-    project = METRICS["cosine"].metric.project
+    project = METRICS["cosine"].project
     centers = np.r_[directions(3, d), np.zeros((1, d)), np.full((1, d), 0.1)].astype(dtype)
     once = project(centers)
     assert project(once) is once
@@ -215,8 +213,3 @@ def test_no_normalised_copy_is_made(store):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40_000 * 64 * 8 / 2
-
-
-def test_the_manual_s_example_runs():
-    page = (Path(__file__).parents[1] / "docs" / "cosine.md").read_text(encoding="utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})

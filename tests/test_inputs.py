@@ -169,7 +169,7 @@ def test_bad_weights(weights, message):
     ("X", "message"),
     [
         (np.ones(9), "Expected 2D array"),
-        (np.ones((3, 3, 3)), "dim 3"),
+        (np.ones((3, 3, 3)), "got 3D"),
         (np.ones((0, 3)), "0 sample"),
         (np.ones((9, 0)), "0 feature"),
         (np.ones((1, 3)), "n_samples=1 should be >= n_clusters=2"),

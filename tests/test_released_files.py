@@ -51,7 +51,9 @@ def test_a_certificate():
 )
 def test_the_checkpoint_of_a_killed_fit(name, file, options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("suremeans.algorithms.streamed.summarise", None)  # it is not done again
+    monkeypatch.setattr(
+        "suremeans.backends.streamed.points.summarise", None
+    )  # it is not done again
     shutil.copy(STORED / f"{name}.checkpoint", "journal")
     assert (
         main(["fit", str(file), *options.split(), "--checkpoint", "journal", "--model", "m"]) == 0

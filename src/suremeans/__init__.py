@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from suremeans.api.old_pickles import OldModules
 
 if TYPE_CHECKING:
-    from suremeans.algorithms.k_sweep import choose_k
+    from suremeans.api.certificate import Certificate, CertificateError
     from suremeans.api.certify import certify
+    from suremeans.api.choose_k import choose_k
     from suremeans.api.fit_many import fit_many
     from suremeans.api.fit_table import fit_table as fit_table
     from suremeans.api.functions import k_means, kmeans_plusplus
     from suremeans.api.kmeans import KMeans
     from suremeans.api.minibatch import MiniBatchKMeans
     from suremeans.api.model import Model, load
-    from suremeans.certificates.certificate import Certificate, CertificateError
 
 __version__ = "0.1.0"
 # `fit_table` needs the cli extra. It is left out, since a star import and `help` load every name.
@@ -40,13 +40,13 @@ _HOMES = {
     "fit_many": "api.fit_many",
     "k_means": "api.functions",
     "kmeans_plusplus": "api.functions",
-    "choose_k": "algorithms.k_sweep",
+    "choose_k": "api.choose_k",
     "fit_table": "api.fit_table",
     "Model": "api.model",
     "load": "api.model",
     "certify": "api.certify",
-    "Certificate": "certificates.certificate",
-    "CertificateError": "certificates.certificate",
+    "Certificate": "api.certificate",
+    "CertificateError": "api.certificate",
 }
 
 sys.meta_path.append(OldModules())

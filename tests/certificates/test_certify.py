@@ -153,7 +153,7 @@ def test_running_out_of_time_leaves_a_valid_bound(d, seconds):
         ({"X": [[0, 1], [1e200, 2]]}, "overflow"),
         ({"X": [0, 1]}, "2D array"),
         ({"centers": [[0, np.inf]]}, "centers contains infinity"),
-        ({"centers": [[0, 1, 2]]}, "X has 2 columns"),
+        ({"centers": [[0, 1, 2]]}, "features of the data 2"),
         ({"sample_weight": [1, -1]}, "negative"),
         ({"sample_weight": [1]}, "one per row"),
         *(({"time_limit": bad}, "time_limit") for bad in (0, -1, math.nan, math.inf, "1", None)),

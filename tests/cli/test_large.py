@@ -13,22 +13,21 @@ import pytest
 import reference
 
 import suremeans
-from suremeans.api import large
-from suremeans.cli import resources
-from suremeans.inputs import numeric_files
-from suremeans.inputs.tables import runs as large_tables
-from suremeans.inputs.tables import statistics
+from suremeans.cli.report import excerpt
+from suremeans.inputs import data, paths, sources
+from suremeans.inputs.tables import runs
+from suremeans.util import arrays
 
 N = 6000
 
 
 @pytest.fixture(autouse=True)
 def _everything_is_large(monkeypatch):
-    monkeypatch.setattr(large, "run_bytes", lambda room: 150_000)
-    monkeypatch.setattr(large, "_MOST_DRAWN", 500)
-    monkeypatch.setattr(large_tables, "MOST_SAMPLED", 400)
-    monkeypatch.setattr(statistics, "_RUN_VALUES", 2500)
-    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 2500)
+    monkeypatch.setattr(runs, "MOST_RUN_BYTES", 150_000)
+    monkeypatch.setattr(runs, "MOST_SAMPLED", 400)
+    monkeypatch.setattr(excerpt, "MOST_DRAWN", 500)
+    monkeypatch.setattr(arrays, "RUN_VALUES", 2500)
+    monkeypatch.setattr(sources, "SOURCE_ROWS", 2500)
 
 
 def customers():
@@ -201,8 +200,8 @@ def test_size_limits_within_a_memory_limit(run, align):
 
 
 def test_large_files_stream_by_default(run, monkeypatch):
-    monkeypatch.setattr(resources, "MOST_READ_WHOLE", 1000)
-    monkeypatch.setattr(resources.formats, "MOST_BYTES", 1000)
+    monkeypatch.setattr(data, "MOST_READ_WHOLE", 1000)
+    monkeypatch.setattr(paths, "MOST_BYTES", 1000)
     assert result(run, "fit penguins.csv -k 3 --out o.xlsx")["n_rows"] == 344
     assert "read whole" in run("fit penguins.csv -k 3 --certify", 1).err
 
@@ -253,7 +252,7 @@ main(sys.argv[1:])
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_fit_resumes(run, monkeypatch):
-    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 1 << 18)  # as in the child
+    monkeypatch.setattr(sources, "SOURCE_ROWS", 1 << 18)  # as in the child
     X = np.random.default_rng(0).random((80_000, 5), np.float32)
     np.save("x.npy", X)
     np.save("y.npy", X[::-1])
@@ -273,7 +272,9 @@ def test_a_killed_fit_resumes(run, monkeypatch):
         assert "differs in its" in run(f"{line} m {option}", 1).err
     assert "differs in its k" in run(f"{line} m -k 21", 1).err
     assert "differs in its data" in run(f"{line} m".replace("x.npy", "y.npy"), 1).err
-    monkeypatch.setattr("suremeans.algorithms.streamed.summarise", None)  # it is not done again
+    monkeypatch.setattr(
+        "suremeans.backends.streamed.points.summarise", None
+    )  # it is not done again
     run(f"{line} resumed")
     assert Path("resumed").read_bytes() == Path("unbroken").read_bytes()
     assert not os.path.exists("c")

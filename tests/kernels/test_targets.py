@@ -49,6 +49,7 @@ def test_avx2():
 EMULATION = """
 from suremeans.backends.cpu.kernels.compiler import target
 target.TARGET, target.REGISTER_CLASS = target.choose_target("", {features}), None
+target.MACHINE += ("emulated",)  # so that these kernels are cached apart from real ones
 from suremeans.backends.cpu.kernels.assign import quantized
 from suremeans.backends.cpu.kernels.compiler import vector as v
 
@@ -58,6 +59,7 @@ def dot_product(name, kind, lanes, total, rows, weights):
     return sum((v.shuffle(products, range(at, 4 * lanes, 4)) for at in range(4)), total)
 
 quantized.instruction = dot_product
+assert quantized.TARGET is target.TARGET
 """
 
 

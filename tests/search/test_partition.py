@@ -3,14 +3,9 @@ import pytest
 import reference
 from scipy import sparse
 
-from suremeans.algorithms.search.budget import Budget
-from suremeans.algorithms.search.proposals import Proposer
-from suremeans.backends.cpu import subsets
-from suremeans.backends.cpu.cosine import CosineShard
-from suremeans.backends.cpu.partition import Partition
-from suremeans.backends.cpu.rows import SparseRows, dense_rows
-from suremeans.backends.cpu.shard import Shard
-from suremeans.progress import Monitor
+from suremeans.algorithms.search import stand_ins
+from suremeans.algorithms.search.proposals import Appraisal, Proposer
+from suremeans.backends.cpu.build import shard_of
 from suremeans.util.threads import Threads
 
 
@@ -26,23 +21,22 @@ def spherical_cost_of(X, labels, weights):
 
 
 each_metric = pytest.mark.parametrize(
-    ("kind", "cost_of"), [(Shard, euclidean_cost_of), (CosineShard, spherical_cost_of)]
+    ("metric", "cost_of"), [("euclidean", euclidean_cost_of), ("cosine", spherical_cost_of)]
 )
 
 
 @each_metric
 @pytest.mark.parametrize("is_sparse", [False, True])
-def test_the_running_cost_follows_sweeps_swaps_and_undoing(is_sparse, kind, cost_of):
+def test_the_running_cost_follows_sweeps_swaps_and_undoing(is_sparse, metric, cost_of):
     rng = np.random.default_rng(0)
     X, weights = reference.blobs(rng, 500, 19), rng.random(500) * (rng.random(500) < 0.9)
-    rows = SparseRows(sparse.csr_array(X), Threads(1)) if is_sparse else dense_rows(X)
-    budget = Budget(1, 1, 1, Monitor(1, None, None), 0)
-    partition = Partition(kind(rows, weights, Threads(1)), X[:20].copy(), np.ones(20), budget)
+    rows = shard_of(sparse.csr_array(X) if is_sparse else X, weights, metric)
+    partition = rows.partition(X[:20].copy(), np.ones(20), [].append)
     proposer = Proposer(20, np.random.RandomState(0))
     for step in range(12):
         partition.keep()
         before = partition.labels
-        partition.swap(proposer.propose(partition.appraise(), 1 + step % 4, step))
+        partition.swap(*proposer.propose(Appraisal(*partition.appraise()), 1 + step % 4, step))
         partition.sweep(heat=0.2)
         assert partition.sweep() >= 0
         assert (partition.labels != before).any()
@@ -55,8 +49,8 @@ def test_the_running_cost_follows_sweeps_swaps_and_undoing(is_sparse, kind, cost
 def test_cells_keep_the_weight_the_mean_and_the_cost():
     rng = np.random.default_rng(0)
     X, weights = reference.blobs(rng, 9000, 2), rng.random(9000)
-    shard = Shard(dense_rows(X), weights, Threads(2))
-    cells, hidden = subsets.cells(shard, 300, X.dtype, np.random.RandomState(0))
+    shard = shard_of(X, weights)
+    cells, hidden = stand_ins.cells(shard, 300, X.dtype, np.random.RandomState(0))
     means = cells.rows.take(np.arange(cells.count, dtype=np.uint32))
     assert 250 < cells.count < 400
     assert cells.weights.sum() == pytest.approx(weights.sum())
@@ -66,13 +60,12 @@ def test_cells_keep_the_weight_the_mean_and_the_cost():
 
 
 @each_metric
-def test_a_sweep_shared_between_threads_keeps_the_running_cost(kind, cost_of):
+def test_a_sweep_shared_between_threads_keeps_the_running_cost(metric, cost_of):
     X = np.random.default_rng(0).normal(size=(40_000, 19))
-    budget, costs = Budget(1, 1, 1, Monitor(1, None, None), 0), set()
+    costs = set()
     for threads in (1, 3):
-        partition = Partition(
-            kind(dense_rows(X), None, Threads(threads)), X[:5].copy(), np.ones(5), budget
-        )
+        rows = shard_of(X, None, metric, Threads(threads))
+        partition = rows.partition(X[:5].copy(), np.ones(5), [].append)
         assert partition.sweep() > 0
         partition.sweep(heat=0.1)
         assert partition.cost == pytest.approx(

@@ -7,11 +7,10 @@ import reference
 from scipy import sparse, stats
 
 from suremeans import kmeans_plusplus
+from suremeans.algorithms.seeding import SEEDINGS
 from suremeans.algorithms.seeding.d_squared import cover, d_squared
-from suremeans.algorithms.seeding.uniform import random_rows
-from suremeans.backends.cpu.coverage import Candidates, Coverage, PackedRows
-from suremeans.backends.cpu.rows import SparseRows, dense_rows
-from suremeans.backends.cpu.shard import Shard
+from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.cpu.seeding_steps import Candidates, Covered, PackedRows
 from suremeans.util.threads import Threads
 
 POINTS = np.array([[0, 0], [1.1, 0], [0, 2.3], [3, 3.4], [4.2, 3], [-2, 1.2]])
@@ -36,11 +35,7 @@ def law_by_enumeration(k, trials):
 
 @pytest.mark.parametrize("trials", [1, 2])
 def test_seeds_follow_the_exact_law(trials):
-    shard, rng, runs = (
-        Shard(dense_rows(POINTS), WEIGHTS, Threads(1)),
-        np.random.RandomState(0),
-        3000,
-    )
+    shard, rng, runs = shard_of(POINTS, WEIGHTS), np.random.RandomState(0), 3000
     seen = collections.Counter(frozenset(d_squared(shard, 4, rng, trials)) for _ in range(runs))
 
     def fit(law):
@@ -57,8 +52,11 @@ def test_seeds_follow_the_exact_law(trials):
 def test_distances_and_greedy_choices_match_the_reference(d, is_sparse, spread):
     rng = np.random.default_rng(d)
     X, weights = reference.blobs(rng, 3001, d, spread=spread, dtype=np.float32), rng.random(3001)
-    rows = SparseRows(sparse.csr_array(X), Threads(2)) if is_sparse else dense_rows(X)
-    coverage = Coverage(Shard(rows, weights, Threads(2), reused=True), 0)
+    shard = shard_of(
+        sparse.csr_array(X) if is_sparse else X, weights, threads=Threads(2), reused=True
+    )
+    owners = np.zeros(3001, np.int32)
+    coverage = Covered(shard, [0], owners, shard.measure(X[:1], owners)[0])
     for _ in range(3):
         proposed = rng.choice(3001, 70, replace=False).astype(np.uint32)
         candidates = Candidates(coverage, proposed)
@@ -79,29 +77,29 @@ def test_packed_rows_take_the_same_steps(n, d, spread, outlier, trials, monkeypa
     rng = np.random.default_rng(d)
     X = reference.blobs(rng, n, d, spread=spread, dtype=np.float32)
     X[[5, -1]] *= outlier
-    shard = Shard(dense_rows(X), rng.random(n) * (rng.random(n) < 0.9), Threads(2))
+    shard = shard_of(X, rng.random(n) * (rng.random(n) < 0.9), threads=Threads(2))
     assert PackedRows.suits(shard.rows, trials)
     packed = cover(shard, 40, np.random.RandomState(0), trials)
     monkeypatch.setattr(PackedRows, "suits", lambda *_: False)
     marked = cover(shard, 40, np.random.RandomState(0), trials)
     assert packed.chosen == marked.chosen
-    np.testing.assert_array_equal(packed.owners, marked.owners)
+    np.testing.assert_array_equal(packed._owners, marked._owners)
     expected = reference.squared_distances(X, X[packed.chosen]).min(axis=1)
-    np.testing.assert_allclose(packed.distances, expected, rtol=1e-12)
+    np.testing.assert_allclose(packed._distances, expected, rtol=1e-12)
 
 
 def test_seeds_are_distinct_rows_of_positive_weight():
     rng = np.random.default_rng(0)
     X, weights = rng.random((2000, 2)), (np.arange(2000) % 4 == 0) * 1.0
-    shard = Shard(dense_rows(X), weights, Threads(1))
+    shard = shard_of(X, weights, threads=Threads(1))
     for seeds in [
         kmeans_plusplus(X, 500, sample_weight=weights, random_state=0)[1],
-        random_rows(shard, 500, np.random.RandomState(0)),
+        SEEDINGS["random"](shard, 500, np.random.RandomState(0)),
     ]:
         assert sorted(seeds) == list(range(0, 2000, 4))
 
 
 def test_random_rows_are_drawn_by_weight():
-    shard, rng = Shard(dense_rows(POINTS), WEIGHTS, Threads(1)), np.random.RandomState(0)
-    firsts = np.bincount([random_rows(shard, 2, rng)[0] for _ in range(3000)])
+    shard, rng = shard_of(POINTS, WEIGHTS, threads=Threads(1)), np.random.RandomState(0)
+    firsts = np.bincount([SEEDINGS["random"](shard, 2, rng)[0] for _ in range(3000)])
     assert stats.chisquare(firsts, 3000 * WEIGHTS / WEIGHTS.sum()).pvalue > 0.001

@@ -9,9 +9,7 @@ from suremeans import KMeans
 from suremeans.algorithms.seeding import SEEDINGS
 from suremeans.algorithms.seeding.local_search import local_search
 from suremeans.algorithms.seeding.lp_selection import select
-from suremeans.algorithms.seeding.pool import Pool
-from suremeans.backends.cpu.shard import Shard
-from suremeans.inputs.checks import as_rows
+from suremeans.backends.cpu.build import shard_of
 from suremeans.util.threads import Threads
 
 each_seeding = pytest.mark.parametrize(
@@ -19,13 +17,10 @@ each_seeding = pytest.mark.parametrize(
 )
 
 
-def shard_of(X, weights=None, threads=1):
-    threads = Threads(threads)
-    return Shard(as_rows(X, threads, "test")[0], weights, threads)
-
-
 def seed_rows(init, X, k, weights=None, threads=1):
-    return SEEDINGS[init](shard_of(X, weights, threads), k, np.random.RandomState(0))
+    return SEEDINGS[init](
+        shard_of(X, weights, threads=Threads(threads)), k, np.random.RandomState(0)
+    )
 
 
 @each_seeding
@@ -83,12 +78,13 @@ def test_local_search_makes_the_swaps_that_brute_force_does():
 def test_a_pool_weighs_each_row_by_those_nearest_to_it():
     rng = np.random.default_rng(3)
     X, weights = rng.normal(size=(200, 3)), rng.random(200)
-    pool = Pool(shard_of(X, weights), np.array([5, 9], np.uint32))
-    pool.add(np.array([9, 70, 2], np.uint32))
-    ids, summary = pool.summary()
-    assert ids.tolist() == [5, 9, 70, 2]
+    X[100:] = X[:100]
+    coverage = shard_of(X, weights).coverage(0.5)
+    coverage.take_by_chance(150, np.random.RandomState(0))
+    ids, held = coverage.pool()
+    assert len(ids) == len(np.unique(X[coverage.chosen], axis=0)) < len(coverage.chosen)
     nearest = reference.squared_distances(X, X[ids]).argmin(axis=1)
-    np.testing.assert_allclose(summary.weights, np.bincount(nearest, weights))
+    np.testing.assert_allclose(held, np.bincount(nearest, weights))
 
 
 def full_program(costs, k):

@@ -3,11 +3,12 @@ import sqlite3
 import numpy as np
 import pytest
 
-from suremeans.algorithms.solve import Settings
-from suremeans.algorithms.streamed import solve_streamed
+from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.solve import solve
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.sources import ArraySource
-from suremeans.backends.streamed.stream import Stream
+from suremeans.inputs.entry import Resources, open_points
+from suremeans.inputs.sources import Sources
 
 X = np.random.default_rng(0).random((60_000, 6), np.float32)
 
@@ -28,8 +29,9 @@ class Counting(ArraySource):
 
 def fit(source, checkpoint=None):
     settings = Settings(30, "k-means++", X.dtype, tol=0)
-    rng = np.random.RandomState(0)
-    return solve_streamed(Stream([source], 30, 6 << 20), settings, rng, None, checkpoint)
+    resources = Resources(memory_limit="6M", checkpoint=checkpoint)
+    points = open_points(Sources([source]), None, "euclidean", resources, 30, settings).points
+    return solve(points, settings, np.random.RandomState(0))
 
 
 @pytest.mark.parametrize("fatal", [2, 3, 6])

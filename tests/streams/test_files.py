@@ -1,5 +1,4 @@
 import pickle
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -9,8 +8,7 @@ import pytest
 import reference
 
 import suremeans
-from suremeans.inputs import numeric_files
-from suremeans.inputs.numeric_files import open_sources
+from suremeans.inputs import sources as file_sources
 
 X = np.random.default_rng(0).integers(0, 100, (1000, 3))
 
@@ -18,7 +16,11 @@ X = np.random.default_rng(0).integers(0, 100, (1000, 3))
 @pytest.fixture(autouse=True)
 def _small_sources(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(numeric_files, "SOURCE_ROWS", 300)
+    monkeypatch.setattr(file_sources, "SOURCE_ROWS", 300)
+
+
+def open_sources(patterns):
+    return file_sources.as_sources(patterns, 1 << 30).parts
 
 
 def values(*patterns):
@@ -83,12 +85,7 @@ def test_a_model_knows_the_names_of_a_files_columns(estimator, kind):
     np.testing.assert_array_equal(suremeans.load("model").predict(frame[:, ::-1]), model.labels_)
 
 
-def test_what_cannot_read_files_says_so():
-    model, batches = suremeans.Model.from_centers(np.eye(3)), suremeans.MiniBatchKMeans()
-    seeding = partial(suremeans.kmeans_plusplus, n_clusters=2)
-    for call in model.predict, batches.partial_fit, suremeans.fit_table, seeding:
-        with pytest.raises(ValueError, match="not file names"):
-            call(["x.npy"])
+def test_a_folder_is_refused():
     with pytest.raises(ValueError, match="is a folder"):
         suremeans.KMeans().fit(".")
 

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,9 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from suremeans import KMeans, k_means
 from suremeans.backends.memory import as_bytes
-from suremeans.backends.streamed.sources import ArraySource
-from suremeans.backends.streamed.stream import Stream
-from suremeans.backends.streamed.summary import summarise
+from suremeans.inputs.entry import Resources, open_points
 
 
 @pytest.fixture
@@ -87,8 +86,9 @@ def test_a_few_distant_rows_get_a_centre(rng, is_scattered):
 
 def test_the_summary_is_unbiased(rng):
     X, centers = rng.lognormal(size=(20_000, 5)), rng.lognormal(size=(4, 5))
-    stream = Stream([ArraySource(part) for part in cut(X, 30, 9000)], 4, 1 << 30)
-    samples = [summarise(stream, 500, seed) for seed in range(60)]
+    points = open_points(cut(X, 30, 9000), None, "euclidean", Resources(), 4).points
+    summaries = [points.summary(500, np.random.RandomState(seed)) for seed in range(60)]
+    samples = [(rows.take(np.arange(rows.count)), rows.weights) for rows in summaries]
     assert max(len(rows) for rows, _ in samples) <= 503
     costs = [reference.cost(rows, centers, weights) for rows, weights in samples]
     assert np.mean(costs) == pytest.approx(reference.cost(X, centers), rel=0.01)
@@ -208,7 +208,7 @@ def test_a_nan_is_reported_with_its_part_and_row(rng):
         ({}, [np.eye(4), "x.npy"], "only arrays"),
         ({"memory_limit": "1M"}, [np.eye(4)], r"too low.*at least \d+M"),
         ({"memory_limit": "plenty"}, np.eye(4), "Expected a size"),
-        ({"size_max": 2}, [np.eye(4)], "Size limits"),
+        ({"size_max": 2}, da.eye(4), "Size limits"),
         ({"init": lambda *_, **__: None}, [np.eye(4)], "callable init"),
     ],
 )

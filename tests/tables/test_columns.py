@@ -5,8 +5,8 @@ import pytest
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import MinMaxScaler, RobustScaler, StandardScaler
 
-from suremeans.inputs.tables import columns
-from suremeans.inputs.tables.table import from_frame
+from suremeans.inputs.data import open_data
+from suremeans.inputs.tables import learning
 
 N = 101
 rng = np.random.default_rng(0)
@@ -14,7 +14,7 @@ rng = np.random.default_rng(0)
 
 def learn(data, **choices):
     frame = pl.DataFrame(data) if isinstance(data, dict) else data
-    return columns.learn(from_frame(frame), columns.ColumnOptions(**choices))
+    return learning.learn(open_data(frame, ()), learning.ColumnOptions(**choices))
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import pytest
 import xlsxwriter
 from scipy import sparse
 
-from suremeans.inputs.tables import cells, columns, formats
+from suremeans.inputs import data
+from suremeans.inputs.sources import files_of
+from suremeans.inputs.tables import cells, learning, runs
 from suremeans.inputs.tables.layout import Reading
-from suremeans.inputs.tables.runs import LargeTable
-from suremeans.util.files import expand, kind_of_file
 
 rng = np.random.default_rng(0)
 HEADER = ["balance", "city", "spend"]
@@ -37,15 +37,16 @@ def german(number):
     return f"{number:,}".translate(str.maketrans(",.", ".,"))
 
 
-def read_files(names, reading):
-    return formats.joined(names, [formats.read_file(name, name, reading) for name in names])
+def read_files(patterns, reading):
+    found = data.read_files(files_of(patterns), (), reading)
+    return found.sample if hasattr(found, "sample") else found[:]
 
 
 def read_in_runs(names, reading):
     """A few rows at a time."""
-    files = [formats.runs_of(name, name, reading, 2000 + os.path.getsize(name)) for name in names]
-    table = LargeTable(files, reading, (), 1 << 30)
-    return formats.stack_tables([run for _, run in table.runs()])
+    limit = 12 * (2000 + os.path.getsize(names[0]))
+    table = data.read_files(files_of(names), (), reading, limit)
+    return runs.stack_tables([run for _, run in table.runs()])
 
 
 @pytest.fixture(params=[read_files, read_in_runs])
@@ -53,14 +54,15 @@ def read(tmp_path, request):
     def read(content, name="t.csv", **reading):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        reader = request.param if kind_of_file(path, name) == "text" else read_files
-        return reader([str(path)], Reading(**reading))
+        reader = request.param if files_of([path])[0].kind == "text" else read_files
+        return reader([path], Reading(**reading))
 
     return read
 
 
-def matrix(table, **choices):
-    return columns.learn(table, columns.ColumnOptions(scale="none", **choices))[0].X
+def matrix(table, **options):
+    whole = runs.TableRuns([[table].copy], Reading(skip_footer=0), (), runs.NO_LIMIT)
+    return learning.learn(whole, learning.ColumnOptions(scale="none", **options))[0].X
 
 
 VARIANTS = {
@@ -96,6 +98,38 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, variant):
     assert table.cells.columns[:3] == HEADER
     assert set(table.cells["city"].str.strip_chars()) == set(LEVELS)
     np.testing.assert_array_equal(matrix(table), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", "Genève Århus España O\u2019Brien"),
+        ("cp1252", "Málaga °C"),
+        ("cp1251", "Москва Новосибирск Екатеринбург Самара"),
+        ("cp932", "東京都 大阪府 ほっかいどう おきなわ"),
+    ],
+)
+def test_a_code_page_is_recognised_and_named(read, encoding, words):
+    names = words.split() * 8
+    table = read(
+        "".join(f"{name},{i}\n" for i, name in enumerate(["town", *names])).encode(encoding),
+        header_row=1,
+    )
+    assert table.cells["town"].to_list() == names
+    assert "--encoding" in table.notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_a_run_may_end_in_the_middle_of_a_letter(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("city,n\n" + "€€€€ Köln,1\n" * 200, encoding)
+    for size in range(2000, 2020):
+        table = data.read_files(files_of([tmp_path / "t.csv"]), (), Reading(), 12 * size).sample
+        assert set(table.cells["city"]) == {"€€€€ Köln"}
+
+
+def test_text_that_is_not_in_the_named_encoding_is_shown(read):
+    with pytest.raises(ValueError, match=r"is not utf-8 at .*Besan.on.* --encoding"):
+        read(text().encode("cp1252"), encoding="utf-8")
 
 
 def test_the_encoding_can_be_named(read):
@@ -209,13 +243,13 @@ def test_files_are_joined_by_column_name(tmp_path):
     (tmp_path / "1.csv").write_text("a,b\n1,2\n")
     (tmp_path / "2.csv").write_text("B;A\n4;3\nx;5\n")
     pl.DataFrame({"a": [7.5], "b": [8]}).write_parquet(tmp_path / "3.parquet")
-    table = read_files(expand([str(tmp_path / "*")]), Reading())
+    table = read_files([tmp_path / "*"], Reading())
     assert matrix(table, missing=["x"]).tolist() == [[1, 2], [3, 4], [5, 4], [7.5, 8]]
     with pytest.raises(ValueError, match=r"2\.csv, row 3"):
         matrix(table)
     (tmp_path / "4.csv").write_text("a,b,c\n1,2,3\n")
     with pytest.raises(ValueError, match='no column "c"'):
-        read_files(expand([str(tmp_path / "*")]), Reading())
+        read_files([tmp_path / "*"], Reading())
 
 
 def test_arrays(read):

@@ -8,36 +8,25 @@ On data without clusters the cost falls as a power of k, so k·ln(cost(k − 1) 
 The *elbow* is that gain at k over the largest of the next three, and the highest elbow wins.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from suremeans.algorithms.ending import Solution
 from suremeans.algorithms.lloyd import lloyd
-from suremeans.algorithms.search.budget import renewal_nanoseconds
-from suremeans.algorithms.solve import Effort, Outcome, Settings, solve
-from suremeans.algorithms.streamed import solve_streamed
-from suremeans.backends.cpu import METRICS, subsets
-from suremeans.backends.cpu.rows import MOST_ROWS, rows_of
-from suremeans.backends.cpu.shard import Shard
-from suremeans.backends.memory import FitOptions
-from suremeans.backends.streamed import block_tasks
-from suremeans.backends.streamed.checkpoint import Checkpoint
-from suremeans.backends.streamed.stream import Stream
-from suremeans.backends.streamed.summary import summarise
-from suremeans.inputs.matrices import center_type
+from suremeans.algorithms.search.stand_ins import cells
+from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.solve import solve, summary_of
+from suremeans.backends.protocol import PerRow, Resident, Streamed
 from suremeans.progress import Listener, Monitor
-from suremeans.util.threads import Threads
-from suremeans.util.types import Floats, Integers, Labels
+from suremeans.util.types import Floats, Integers
 
+DEFAULT_KS = range(2, 11)
 MOST_K = 1000  # in a sweep
 _AHEAD = 3
 # Evenly spread rows have elbows too: up to 2.1 in a cube, at k = 8, where the silhouette is low.
@@ -70,10 +59,11 @@ class Choice:
     elbows: Floats
     silhouettes: Floats
     centers: Floats
-    labels: Labels
+    labels: PerRow = None
 
     @property
     def verdict(self) -> str:
+        """What the evidence says, in a sentence or two."""
         if not self.clear:
             return (
                 f"The data has no clear k from {self.ks[0]} to {self.ks[-1]}. "
@@ -84,56 +74,7 @@ class Choice:
         return f"k = {self.k} stands out: further clusters gain much less.{also}"
 
 
-def choose_k(
-    X: Any,
-    ks: Iterable[int] = range(2, 11),
-    *,
-    sample_weight: Any = None,
-    metric: str = "euclidean",
-    effort: Effort = 1,
-    time_limit: float | None = None,
-    random_state: int | np.random.RandomState | None = 0,
-    n_threads: int | None = None,
-) -> Choice:
-    """Try each of `ks` on X, which is anything that `KMeans.fit` takes, and choose one.
-
-    X is not scaled; `fit_table` chooses k for a table. `effort` is spent on the chosen k alone.
-    The costs are estimates if X is streamed, or if `time_limit` leaves time only for a sample.
-    """
-    # These import scikit-learn, which the command does without.
-    from sklearn.utils import check_random_state
-
-    from suremeans.inputs import checks, entry
-
-    check_search(metric, effort, time_limit)
-    ks, rng = checked_ks(ks, MOST_ROWS), check_random_state(random_state)
-    settings = partial(Settings, ks[0], "k-means++", effort=effort, time_limit=time_limit)
-    if entry.is_streamed(X):
-        stream, unit = entry.as_stream(X, sample_weight, ks[-1], None, metric, n_threads)
-        held, dtype = stream.for_passes(), center_type(stream.footprint.dtype)
-        ks = checked_ks(ks, held.shape[0])
-        found, choice = sweep_streamed(held, ks, settings(dtype), rng)
-        labels = stream.per_row(partial(block_tasks.labels, found.centers), np.int32)
-        choice = replace(choice, centers=found.centers, labels=labels)
-    else:
-        threads = Threads(n_threads)
-        rows, dtype = checks.as_rows(X, threads, "choose_k")
-        weights, unit = checks.as_weights(sample_weight, rows.shape[0])
-        shard = METRICS[metric](rows, weights, threads, reused=True)
-        choice = sweep(shard, checked_ks(ks, shard.count), settings(dtype), rng)
-    return replace(choice, costs=choice.costs * unit)
-
-
-def check_search(metric: str, effort: Effort, time_limit: float | None) -> None:
-    if metric not in METRICS:
-        raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
-    if effort not in ("auto", "textbook", *range(1, 10)):
-        raise ValueError(f'effort must be from 1 to 9, "textbook" or "auto", not {effort!r}.')
-    if time_limit is not None and not time_limit >= 0:
-        raise ValueError(f"time_limit must be a number of seconds, not {time_limit!r}.")
-
-
-def checked_ks(ks: Iterable[int], n: int) -> list[int]:
+def checked_ks(ks: Iterable[int], n: float = math.inf) -> list[int]:
     """In order, and without those above the number of rows."""
     values = set()
     for count, k in enumerate(ks):
@@ -147,73 +88,61 @@ def checked_ks(ks: Iterable[int], n: int) -> list[int]:
     return sorted(k for k in values if k <= n)
 
 
-def sweep_streamed(
-    stream: Stream,
-    ks: list[int],
-    settings: Settings,
-    rng: np.random.RandomState,
-    listener: Listener | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> tuple[Outcome, Choice]:
-    """Choose k on a summary of the stream, and then fit all its rows."""
-    monitor, footprint = (
-        Monitor(1, settings.time_limit, None),
-        stream.footprint.following(FitOptions(1)),
-    )
-    wanted = min(stream.shape[0], max(_SWEPT_ROWS, 256 * ks[-1]))
-    X, weights = summarise(stream, footprint.summary_rows(wanted, stream.limit), rng.randint(2**31))
-    threads, quick = Threads(stream.n_threads), replace(settings, effort=1)
-    shard = METRICS[stream.metric.name](rows_of(X, threads), weights, threads, reused=True)
-    own_rng = np.random.RandomState(rng.randint(2**31))  # its draws may depend on the clock
-    choice = sweep(shard, checked_ks(ks, shard.count), quick, own_rng, listener)
-    del X, weights, shard
-    final = replace(settings, k=choice.k, time_limit=monitor.seconds_left())
-    return solve_streamed(stream, final, rng, listener, checkpoint), choice
-
-
 def sweep(
-    shard: Shard,
+    points: Resident | Streamed,
     ks: Sequence[int],
     settings: Settings,
     rng: np.random.RandomState,
     listener: Listener | None = None,
-) -> Choice:
+) -> tuple[Solution, Choice]:
+    """The fit at the best of `ks`, and the evidence, which has no labels yet."""
     monitor = Monitor(1, settings.time_limit, listener)
+    ks = checked_ks(ks, points.shape[0] if points.is_streamed else points.count)
+    if points.is_streamed:  # k is chosen on a summary
+        quick = replace(settings, effort=1)
+        summary = summary_of(points, max(_SWEPT_ROWS, 256 * ks[-1]), quick, rng)
+        own_rng = np.random.RandomState(rng.randint(2**31))  # its draws may depend on the clock
+        choice = sweep(summary, ks, quick, own_rng, listener)[1]
+        del summary
+        final = replace(settings, k=choice.k, time_limit=monitor.seconds_left())
+        best = solve(points, final, rng, listener)
+        return best, replace(choice, centers=best.centers)
+
     monitor.report("start", math.nan, 0)
-    needed = sorted({j for k in ks for j in range(k - 1, k + _AHEAD + 1) if 0 < j <= shard.count})
-    rows = _affordable(shard, needed, settings.time_limit, rng)
+    needed = sorted({j for k in ks for j in range(k - 1, k + _AHEAD + 1) if 0 < j <= points.count})
+    rows = _affordable(points, needed, settings.time_limit, rng)
     centers, costs = {}, {}
     for k, found in _merge_downwards(rows, needed, replace(settings, time_limit=None), rng):
-        centers[k], costs[k] = found, rows.nearest(found).cost
+        centers[k], costs[k] = found, rows.cost(found)
         monitor.report("start", math.nan, len(costs) / len(needed))
     _keep_falling(rows, centers, costs)
     elbows = np.array([_elbow(costs, k, rows.count) for k in ks])
-    sample = rows if rows.count <= _SAMPLE else subsets.sample(rows, _SAMPLE, rng)
+    sample = rows if rows.count <= _SAMPLE else rows.subsets.sample(_SAMPLE, rng)
     silhouettes = np.array([_silhouette(sample, centers[k]) for k in ks])
     k, clear = _pick(ks, elbows, silhouettes)
 
     final = replace(settings, k=k, init=lambda: centers[k], effort=settings.level or "textbook")
-    best = solve(shard, replace(final, time_limit=monitor.seconds_left()), rng, listener)
-    if rows is shard:
+    best = solve(points, replace(final, time_limit=monitor.seconds_left()), rng, listener)
+    if rows is points:
         centers[k], costs[k] = best.centers, best.cost
-        _keep_falling(shard, centers, costs)
-    in_order = np.array([costs[j] for j in ks]) * shard.metric.loss_unit
-    return Choice(k, clear, np.array(ks), in_order, elbows, silhouettes, best.centers, best.labels)
+        _keep_falling(points, centers, costs)
+    in_order = np.array([costs[j] for j in ks]) * points.metric.loss_unit
+    return best, Choice(k, clear, np.array(ks), in_order, elbows, silhouettes, best.centers)
 
 
 def _affordable(
-    shard: Shard, ks: list[int], time_limit: float | None, rng: np.random.RandomState
-) -> Shard:
+    points: Resident, ks: list[int], time_limit: float | None, rng: np.random.RandomState
+) -> Resident:
     """Rows that can be swept in about half the time. A sweep that stopped would lack small k.
 
     The time is that of a model machine, so that a resumed fit chooses the same k.
     """
     if time_limit is None:
-        return shard
-    share = 0.5e9 * time_limit / sum(renewal_nanoseconds(shard, k) for k in ks)
-    size = int(max(min(share, 1) * shard.count, 16 * ks[-1], 4 * _SAMPLE))
-    sample = subsets.sample(shard, size, rng) if size < shard.count / 2 else shard
-    return sample if sample.count >= ks[-1] else shard
+        return points
+    share = 0.5e9 * time_limit / sum(points.timings(k).partition for k in ks)
+    size = int(max(min(share, 1) * points.count, 16 * ks[-1], 4 * _SAMPLE))
+    sample = points.subsets.sample(size, rng) if size < points.count / 2 else points
+    return sample if sample.count >= ks[-1] else points
 
 
 def _pick(ks: Sequence[int], elbows: Floats, silhouettes: Floats) -> tuple[int, bool]:
@@ -230,17 +159,19 @@ def _stand_out(elbows: Floats, silhouettes: Floats) -> NDArray[np.bool]:
 
 
 def _merge_downwards(
-    shard: Shard, ks: list[int], settings: Settings, rng: np.random.RandomState
+    points: Resident, ks: list[int], settings: Settings, rng: np.random.RandomState
 ) -> Iterator[tuple[int, Floats]]:
-    top, rows = ks[-1], shard
-    size = int(max(top, 24) * 16 * math.sqrt(shard.rows.shape[1] / 2))
-    if shard.count >= 4 * size:  # even rows that a search would not compress: these are only starts
-        if shard.screens.is_sparse:
-            rows = subsets.sample(shard, size, rng)
+    top, rows = ks[-1], points
+    size = int(max(top, 24) * 16 * math.sqrt(points.shape[1] / 2))
+    if (
+        points.count >= 4 * size
+    ):  # even rows that a search would not compress: these are only starts
+        if points.is_sparse:
+            rows = points.subsets.sample(size, rng)
         else:
-            rows = subsets.cells(shard, size, settings.dtype, rng)[0]
+            rows = cells(points, size, settings.dtype, rng)[0]
     if rows.count < top:
-        rows = shard
+        rows = points
     descent = solve(rows, replace(settings, k=top, effort=1), rng).descent
     yield top, descent.centers
     for k in ks[-2::-1]:
@@ -270,13 +201,13 @@ def _merged(centers: Floats, weights: Floats, k: int) -> Floats:
     return means[is_left].astype(centers.dtype)
 
 
-def _keep_falling(shard: Shard, centers: dict[int, Floats], costs: dict[int, float]) -> None:
+def _keep_falling(points: Resident, centers: dict[int, Floats], costs: dict[int, float]) -> None:
     """Where fewer centres did better, start from those; the spare ones move to far rows."""
     for fewer, k in itertools.pairwise(sorted(costs)):
         if costs[k] > costs[fewer]:
             padded = centers[fewer][np.arange(k) % fewer]
-            centers[k] = lloyd(shard, padded, 3, 0).centers
-            costs[k] = shard.nearest(centers[k]).cost
+            centers[k] = lloyd(points, padded, 3, 0).centers
+            costs[k] = points.cost(centers[k])
             if costs[k] > costs[fewer]:  # by rounding alone
                 centers[k], costs[k] = padded, costs[fewer]
 
@@ -295,11 +226,11 @@ def _elbow(costs: dict[int, float], k: int, n: int) -> float:
     return min(_SHARPEST, gain(k) / (ahead + luck))
 
 
-def _silhouette(sample: Shard, centers: Floats) -> float:
+def _silhouette(sample: Resident, centers: Floats) -> float:
     if len(centers) == 1:
         return 0.0
     own, other = np.sort(sample.distances(centers, np.dtype(np.float64)))[:, :2].T
-    if sample.metric.name == "cosine":  # the thresholds are for straight lines, not their squares
+    if sample.metric.is_spherical:  # the thresholds are for straight lines, not their squares
         own, other = np.sqrt(own), np.sqrt(other)
     scores = (other - own) / np.maximum(other, 1e-300)
-    return float(np.average(scores, weights=sample.weights if len(sample.weights) else None))
+    return float(np.average(scores, weights=sample.weights_of(np.arange(len(scores)))))

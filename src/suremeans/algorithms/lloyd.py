@@ -5,47 +5,16 @@ An empty cluster restarts on a far row. And `tol` is measured against the median
 from a row to its centre, which no outlier can inflate.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
-from suremeans.backends.cpu.kernels.assign.exact import measure_moves
-from suremeans.backends.cpu.metric import Metric
-from suremeans.backends.cpu.shard import TOO_LARGE
+from suremeans.backends.protocol import Clusters, Points
 from suremeans.progress import StopReason
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
-
-
-class Clusters(Protocol):
-    @property
-    def weights(self) -> Floats: ...
-
-    @property
-    def has_empty(self) -> bool: ...
-
-    def means(self, centers: Floats) -> Floats:
-        """Each cluster's mean in the centres' type. An empty cluster keeps its centre."""
-
-
-class Points(Protocol):
-    """Rows as Lloyd's algorithm sees them, wherever they live."""
-
-    @property
-    def metric(self) -> Metric: ...
-
-    def tally(self, centers: Floats) -> Clusters: ...
-
-    def cost(self, centers: Floats) -> float: ...
-
-    def typical_squared_distance(self, centers: Floats) -> float: ...
-
-    def far_rows(self, centers: Floats, most: int) -> Floats:
-        """The furthest row of each cluster that has a cost, furthest first. No two are equal."""
 
 
 @dataclass(frozen=True)
@@ -75,13 +44,12 @@ def lloyd(
     centers, tally = assign(points, points.metric.project(centers))
     if not tally.weights.any():
         raise ValueError(points.metric.weightless)
-    moves, shift, tolerance = np.empty(len(centers)), math.inf, math.inf if tol else 0.0
-    momentum = _Momentum()
+    shift, tolerance, momentum = math.inf, math.inf if tol else 0.0, _Momentum()
     for n_iter in range(1, max_iter + 1):
         if on_iteration and on_iteration(centers):
             return Descent(centers, tally.weights, n_iter, "time_limit", shift, tolerance)
         means = points.metric.project(tally.means(centers))
-        shift = measure_moves(centers, means, moves)
+        shift = points.metric.shift(centers, means)
         if shift == 0:
             return Descent(centers, tally.weights, n_iter, "converged", shift, tolerance)
         if not math.isfinite(shift) and not np.isfinite(means).all():
@@ -124,8 +92,8 @@ def assign(points: Points, centers: Floats) -> tuple[Floats, Clusters]:
 
     A moved centre lies on a row that no other centre does, so it cannot empty again.
     """
-    while (tally := points.tally(centers)).has_empty:
-        empty = np.flatnonzero(tally.weights == 0)
+    while not (weights := (tally := points.tally(centers)).weights).all():
+        empty = np.flatnonzero(weights == 0)
         rows = points.far_rows(centers, len(empty))
         if len(rows) == 0:
             break

@@ -1,96 +1,53 @@
-"""A whole fit: search or seed, descend, number the clusters, and keep the best of several runs."""
+"""A whole fit: find a start that suits the rows, finish it, and keep the best of several runs."""
 
-from __future__ import annotations
-
-import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
+from numpy.random import RandomState
 
-from suremeans.algorithms.lloyd import Descent, Points, assign, lloyd
-from suremeans.algorithms.search.budget import DEFAULT_LEVEL
+from suremeans.algorithms.allocation import summary_rows
+from suremeans.algorithms.ending import Solution, finish
 from suremeans.algorithms.search.plan import Task, search
 from suremeans.algorithms.seeding import SEEDINGS
 from suremeans.algorithms.seeding.d_squared import d_squared
+from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.algorithms.sizes.start import final_tol_factor, limited_start
 from suremeans.algorithms.sizes.trials import Trial, Trials
-from suremeans.backends.cpu.limited import LimitedPoints
-from suremeans.backends.cpu.one_column import optimal_centers
-from suremeans.backends.cpu.rows import NotFiniteError, numbered
-from suremeans.backends.cpu.shard import TOO_LARGE, Shard, require_representable
 from suremeans.backends.limits import Limits
+from suremeans.backends.protocol import Resident, Streamed
 from suremeans.progress import Listener, Monitor, Progress
-from suremeans.util.types import Floats, Integers, Labels
+from suremeans.util.types import Floats
 
-Effort = int | Literal["auto", "textbook"]
-
-
-def level_of(effort: Effort, is_seeded: bool) -> int | None:
-    """The level of the search, or None for no search."""
-    if effort == "auto":
-        return DEFAULT_LEVEL if is_seeded else None
-    return None if effort == "textbook" else int(effort)
-
-
-@dataclass(frozen=True)
-class Settings:
-    k: int
-    init: str | Callable[[], Floats]  # the name of a seeding, or a source of centres
-    dtype: np.dtype[np.floating]  # of the centres
-    n_init: int = 1
-    max_iter: int = 300
-    tol: float = 1e-4
-    effort: Effort = "auto"
-    time_limit: float | None = None
-    size_min: int | None = None
-    size_max: int | None = None
-
-    @property
-    def level(self) -> int | None:
-        return level_of(self.effort, isinstance(self.init, str))
-
-    @property
-    def keeps_numbers(self) -> bool:
-        """Whether clusters keep the numbers of the given centres, rather than go by weight."""
-        return self.level is None and not isinstance(self.init, str)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    cost: float
-    descent: Descent
-    history: tuple[Progress, ...]
-
-    @property
-    def centers(self) -> Floats:
-        return self.descent.centers
-
-
-@dataclass(frozen=True)
-class Solution(Outcome):
-    labels: Labels
+_ROWS_PER_CENTER, _LEAST_SUMMARY = 256, 1 << 16  # in the summary of a stream, at the default level
 
 
 def solve(
-    shard: Shard, settings: Settings, rng: np.random.RandomState, listener: Listener | None = None
+    points: Resident | Streamed,
+    settings: Settings,
+    rng: RandomState,
+    listener: Listener | None = None,
 ) -> Solution:
-    n, limits = shard.rows.shape[0], None
-    if settings.size_min or settings.size_max is not None:
-        limits = Limits.checked(n, settings.k, settings.size_min, settings.size_max)
-    runs = 1 if _is_exact(shard, settings) and limits is None else settings.n_init
+    limits = None
+    if settings.limits_sizes:
+        if points.is_streamed:
+            raise ValueError(
+                "Size limits need all rows at once. Load them into one array, or map one .npy file."
+            )
+        limits = Limits.checked(points.shape[0], settings.k, settings.size_min, settings.size_max)
+    # The runs of a stream are those on its summary.
+    is_once = points.is_streamed or (_is_exact(points, settings) and not limits)
+    runs = 1 if is_once else settings.n_init
     monitor = Monitor(runs, settings.time_limit, listener)
 
     def run() -> Solution:
-        shard.forget()
         monitor.report("start", math.nan, 0)
-        if limits is None:
-            found = _descend(shard, settings, *_start(shard, settings, rng, monitor), monitor)
+        if points.is_streamed:
+            found = _run_streamed(points, settings, rng, monitor)
+        elif limits:
+            found = _run_within(limits, points, settings, rng, monitor)
         else:
-            found = _run_within(limits, shard, settings, rng, monitor)
-        require_representable(found.cost)
+            found = _run(points, settings, rng, monitor)[1]
         monitor.report("done", found.cost, 1, found.descent.n_iter - 1)
         return found
 
@@ -105,137 +62,97 @@ def solve(
     return replace(best, history=tuple(monitor.history))
 
 
-def _is_exact(shard: Shard, settings: Settings) -> bool:
+def _is_exact(rows: Resident, settings: Settings) -> bool:
     """Whether the best clustering without limits can be computed outright."""
-    is_line = shard.rows.shape[1] == 1 and shard.metric.name == "euclidean"
-    return is_line and settings.level is not None
+    return rows.shape[1] == 1 and not rows.metric.is_spherical and settings.level is not None
 
 
-def _start(
-    shard: Shard, settings: Settings, rng: np.random.RandomState, monitor: Monitor
-) -> tuple[Floats, float]:
-    """The centres to descend from, and the `tol` for that descent."""
-    k, level, tol = settings.k, settings.level, settings.tol
+def _run(
+    rows: Resident, settings: Settings, rng: RandomState, monitor: Monitor
+) -> tuple[Floats, Solution]:
+    """The start of a fit without limits, and its end."""
+    k, init, level = settings.k, settings.init, settings.level
+    rows.release()
 
-    def start(rows: Shard, k: int, rng: np.random.RandomState, quick: bool = False) -> Floats:
-        if not isinstance(settings.init, str):
-            return settings.init()
-        if quick and settings.init == "k-means++":
-            seeds = d_squared(rows, k, rng, trials=1)
-        else:
-            seeds = SEEDINGS[settings.init](rows, k, rng)
-        return rows.rows.take(seeds).astype(settings.dtype, copy=False)
+    def start(part: Resident, k: int, rng: RandomState, quick: bool = False) -> Floats:
+        if not isinstance(init, str):
+            return init()
+        is_plain = quick and init == "k-means++"
+        seeds = d_squared(part, k, rng, trials=1) if is_plain else SEEDINGS[init](part, k, rng)
+        return part.take(seeds).astype(settings.dtype, copy=False)
 
+    if _is_exact(rows, settings):
+        found = finish(rows, centers := rows.optimal_centers(k, settings.dtype), settings, monitor)
+        return centers, replace(found, descent=replace(found.descent, stop_reason="optimal"))
     if level is None:
-        centers = start(shard, k, rng)
-    elif _is_exact(shard, settings):
-        centers = optimal_centers(shard, k, settings.dtype)
+        centers, tol_factor = start(rows, k, rng), 1.0
     else:
-        is_seeded = isinstance(settings.init, str)
-        task = Task(k, settings.dtype, start, level, settings.max_iter, is_seeded)
-        try:
-            found = search(shard, task, rng, monitor)
-        except NotFiniteError:  # its place may be one in a summary
-            shard.rows.require_finite(numbered(0, shard.rows.shape[0]))
-            raise ValueError(TOO_LARGE) from None
-        centers, tol = found.centers, tol * found.tol_factor
-    return centers, tol
-
-
-def _descend(
-    shard: Shard, settings: Settings, centers: Floats, tol: float, monitor: Monitor
-) -> Solution:
-    searched = settings.level is not None
-    on_iteration = watcher(shard, monitor, searched=searched)
-
-    def descend(centers: Floats, max_iter: int) -> Descent:
-        return lloyd(shard, centers, max_iter, tol, on_iteration, searched=searched)
-
-    descent = descend(centers, settings.max_iter)
-    if not settings.keeps_numbers:
-        descent = _number_by_weight(shard, descent, settings.max_iter, descend)
-    if _is_exact(shard, settings):
-        descent = replace(descent, stop_reason="optimal")
-    nearest = shard.nearest(descent.centers)
-    return Solution(nearest.cost, descent, (), nearest.labels)
+        task = Task(k, settings.dtype, start, level, settings.max_iter, isinstance(init, str))
+        centers, tol_factor = search(rows, task, rng, monitor)
+    return centers, finish(rows, centers, replace(settings, tol=settings.tol * tol_factor), monitor)
 
 
 def _run_within(
-    limits: Limits, shard: Shard, settings: Settings, rng: np.random.RandomState, monitor: Monitor
+    limits: Limits, rows: Resident, settings: Settings, rng: RandomState, monitor: Monitor
 ) -> Solution:
     """Fit without the limits first, in at most half the time. That stands if it meets them."""
-
-    def tell(event: Progress) -> None:
-        monitor.report("search", event.cost, event.fraction / 4)
-
-    unlimited = Monitor(1, monitor.seconds_left() / 2, tell if monitor.listener else None)
-    centers, tol = _start(shard, settings, rng, unlimited)
-    free = _descend(shard, settings, centers, tol, unlimited)
-    if not limits.displaced(free.labels):
+    unlimited = Monitor(1, monitor.seconds_left() / 2, _as_search(monitor, share=0.25))
+    centers, free = _run(rows, settings, rng, unlimited)
+    grouping = rows.grouping(rows.nearest(free.centers), limits.k)
+    if not limits.displaced(grouping.sizes):
         monitor.was_late = unlimited.was_late
         return free
-    require_representable(free.cost)
-    shard.forget()
+    rows.release()
 
-    level, max_iter, tol = settings.level, settings.max_iter, settings.tol
     prices: Floats = np.zeros(limits.k)
-    if level is not None:
-        trials = Trials(shard, limits, max_iter, rng, monitor)
-        found = limited_start(trials, Trial(free.cost, free.centers, prices, free.labels), level)
-        centers, prices = found.centers, found.prices
-        tol *= centers.size * final_tol_factor(trials, level)
-    points, searched = LimitedPoints(shard, limits, monitor.is_late, prices), level is not None
-    on_iteration = watcher(points, monitor, searched=searched)
-    descent = lloyd(points, centers, max_iter, tol, on_iteration, searched=searched)
-    best = points.cheapest(descent.centers)
-
-    centers, weights = descent.centers, points.tally(descent.centers).weights
-    order = np.arange(limits.k) if settings.keeps_numbers else falling_weight(centers, weights)
-    descent = replace(descent, centers=centers[order], weights=weights[order])
-    return Solution(best.cost, descent, (), order.argsort().astype(np.int32)[best.labels])
+    if (level := settings.level) is not None:
+        trials = Trials(rows, limits, settings.max_iter, rng, monitor)
+        best = limited_start(trials, Trial(free.cost, free.centers, prices, grouping), level)
+        centers, prices = best.centers, best.prices
+        factor = centers.size * final_tol_factor(trials, level)
+        settings = replace(settings, tol=settings.tol * factor)
+    points = rows.limited(limits, prices, monitor.is_late)
+    return finish(points, centers, settings, monitor, points.settle)
 
 
-def watcher(points: Points, monitor: Monitor, *, searched: bool) -> Callable[[Floats], bool]:
-    """Reports each of Lloyd's iterations, and says when time is up."""
-    iterations, before = itertools.count(), 0.9 * searched
+def _run_streamed(
+    stream: Streamed, settings: Settings, rng: RandomState, monitor: Monitor
+) -> Solution:
+    """One pass takes a summary, which is fitted as resident rows. A few Lloyd passes follow."""
+    steps = (settings.level or DEFAULT_LEVEL) - DEFAULT_LEVEL
 
-    def on_iteration(centers: Floats) -> bool:
-        iteration = next(iterations)
-        if monitor.listener:  # the cost may take a pass of its own
-            fraction = before + (1 - before) * iteration / (iteration + 30)
-            monitor.report("lloyd", points.cost(centers), fraction, iteration)
-        return monitor.is_late()
+    def start() -> list[Floats]:
+        if settings.keeps_numbers and callable(settings.init):
+            return [settings.init()]
+        wanted = int(max(_ROWS_PER_CENTER * settings.k, _LEAST_SUMMARY) * 1.5**steps)
+        summary = summary_of(stream, wanted, settings, rng)
+        dtype = summary.precision if isinstance(settings.init, str) else settings.dtype
+        on_summary = replace(settings, dtype=dtype, time_limit=monitor.seconds_left())
+        found = solve(summary, on_summary, rng, _as_search(monitor, share=0.5))
+        return [found.centers.astype(settings.dtype)]
 
-    return on_iteration
-
-
-def _number_by_weight(
-    shard: Shard, descent: Descent, max_iter: int, descend: Callable[[Floats, int], Descent]
-) -> Descent:
-    """Put the heaviest cluster first.
-
-    A row halfway between two centres then goes to the new lower number, which changes the weights
-    and the means. Each round moves weight to heavier clusters or lowers the cost, so this ends.
-    """
-    while True:
-        order = falling_weight(descent.centers, descent.weights)
-        if (order[1:] > order[:-1]).all():
-            return descent
-        expected = descent.weights[order]
-        centers, tally = assign(shard, shard.renumber(order))
-        descent = replace(descent, centers=centers, weights=tally.weights)
-        left = max_iter - descent.n_iter
-        if descent.stop_reason == "converged" and left and (descent.weights != expected).any():
-            more = descend(centers, left)
-            descent = replace(more, n_iter=descent.n_iter + more.n_iter)
+    [centers] = stream.remembered(f"start {settings.k}", start)
+    if settings.level is None:
+        return finish(stream, centers, settings, monitor)
+    # Passes are dear. At the default level and tol, they end once one would gain under 0.03%.
+    max_iter = min(settings.max_iter, math.ceil(10 * 1.7**steps))
+    tol = settings.tol * (3 * centers.size * 3.0**-steps)
+    return finish(stream, centers, replace(settings, max_iter=max_iter, tol=tol), monitor)
 
 
-def falling_weight(centers: Floats, weights: Floats) -> Integers:
-    """Equal weights go in the order of their centres' coordinates."""
-    order = np.argsort(-weights, kind="stable")
-    if (np.diff(weights[order]) < 0).all():
-        return order
-    # Bytes that sort as the numbers do, so that a million columns are still one key.
-    bits = (centers + 0.0).view(f"i{centers.itemsize}")
-    keys = np.where(bits < 0, ~bits, bits ^ np.iinfo(bits.dtype).min).astype(f">i{bits.itemsize}")
-    return np.lexsort((keys.view(f"S{keys[0].nbytes}")[:, 0], -weights))
+def summary_of(stream: Streamed, wanted: int, settings: Settings, rng: RandomState) -> Resident:
+    """As many of the rows wanted as can be fitted within the stream's memory limit."""
+    wanted = min(wanted, stream.shape[0])
+    return stream.summary(
+        summary_rows(stream.footprint, wanted, settings, stream.memory_limit), rng
+    )
+
+
+def _as_search(monitor: Monitor, share: float) -> Listener | None:
+    """Reports a fit within the fit as this share of its search."""
+
+    def tell(event: Progress) -> None:
+        if event.stage != "start":
+            monitor.report("search", event.cost, share * event.fraction)
+
+    return tell if monitor.listener else None

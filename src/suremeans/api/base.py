@@ -1,130 +1,181 @@
 """What the scikit-learn estimators share: everything that is done with fitted centres."""
 
-from __future__ import annotations
-
 import math
-import operator
-from functools import partial
-from numbers import Integral
+import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
-from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn import base
+from sklearn.utils.validation import check_is_fitted
 
 from suremeans.api.model import Model
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.shard import Shard, require_representable
-from suremeans.backends.streamed import block_tasks
-from suremeans.backends.streamed.stream import Stream
-from suremeans.inputs import checks, entry
-from suremeans.inputs.matrices import center_type
+from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.protocol import Points
+from suremeans.inputs.checks import as_centers
+from suremeans.inputs.entry import Opened, Resources, open_points
+from suremeans.inputs.matrices import center_type, is_dask
+from suremeans.inputs.options import check_options
+from suremeans.util.errors import require_representable
 from suremeans.util.files import AnyPath
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
-AT_LEAST_ONE = Interval(Integral, 1, None, closed="left")
 
-
-class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):  # type: ignore[misc]
+class Clusterer(
+    base.ClassNamePrefixFeaturesOutMixin,  # type: ignore[misc]
+    base.TransformerMixin,  # type: ignore[misc]
+    base.ClusterMixin,  # type: ignore[misc]
+    base.BaseEstimator,  # type: ignore[misc]
+):
     metric = "euclidean"
     memory_limit: float | str | None = None
     n_threads: int | None
     cluster_centers_: Floats
     labels_: Any
 
-    def _check_features(self, X: Any, *, reset: bool) -> None:
-        """Record or compare the number and names of the columns."""
-        labels, names = checks.column_labels(X), getattr(self, "feature_names_in_", None)
-        if names is not None:
-            if not reset and labels == names.tolist():
-                return
-        elif checks.is_plain_array(X) or checks.is_plain_csr(X) or _are_numbers(labels):
-            if reset:
-                self.n_features_in_ = X.shape[1]
-            if self.n_features_in_ == X.shape[1]:
-                return
-        validate_data(self, X, reset=reset, skip_check_array=True)
-
-    def _prepare(
-        self, X: Any, sample_weight: Any = None
-    ) -> tuple[Shard | Stream, Floats, Any, float]:
-        """New rows, the centres for the kernels, the type of distances, and the unit of loss."""
-        if not hasattr(self, "cluster_centers_"):
-            check_is_fitted(self, "cluster_centers_")
-        centers, kind = np.asarray(self.cluster_centers_), METRICS[self.metric]  # users assign them
-        points: Shard | Stream
-        if entry.is_streamed(X):
-            options = len(centers), self.memory_limit, self.metric, self.n_threads
-            points, weight_unit = entry.as_stream(X, sample_weight, *options)
-            d, dtype = points.shape[1], center_type(points.footprint.dtype)
-            X = entry.stand_in(X, d)
-        else:
-            threads = Threads(self.n_threads)
-            rows, dtype = checks.as_rows(X, threads, self)
-            weights, weight_unit = checks.as_weights(sample_weight, rows.shape[0])
-            points, d = kind(rows, weights, threads), rows.shape[1]
-        self._check_features(X, reset=False)
-        own_type = center_type(centers.dtype)
-        # Dask's answers are computed later, so they need centres that the user cannot change.
-        check = checks.as_centers if isinstance(points, Stream) else checks.checked_centers
-        centers = kind.metric.project(check(centers, len(centers), d, own_type))
-        return (
-            points,
-            centers,
-            np.promote_types(dtype, own_type),
-            weight_unit * kind.metric.loss_unit,
-        )
-
     def predict(self, X: Any) -> Any:
-        """The index of the nearest centre to each row."""
-        points, centers, _, _ = self._prepare(X)
-        if isinstance(points, Stream):
-            return points.per_row(partial(block_tasks.labels, centers), np.int32)
-        return points.labels(centers)
+        """Find each row's nearest centre, the lowest index on a tie.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that `fit` takes.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            A lazy array if X is Dask's.
+        """
+        opened, centers = self._open_new(X)
+        return opened.points.labels(centers)
 
     def transform(self, X: Any) -> Any:
-        """The distance from each row to each centre."""
-        points, centers, dtype, _ = self._prepare(X)
-        if isinstance(points, Stream):
-            return points.per_row(
-                partial(block_tasks.distances, centers, dtype), dtype, len(centers)
-            )
-        return points.distances(centers, dtype)
+        """Measure the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Anything that `fit` takes.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+            A lazy array if X is Dask's.
+        """
+        opened, centers = self._open_new(X)
+        return opened.points.distances(centers, np.promote_types(opened.dtype, centers.dtype))
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Minus the loss that `inertia_` measures, for these rows and their nearest centres."""
-        points, centers, _, unit = self._prepare(X, sample_weight)
-        if isinstance(points, Stream):
-            cost = points.fold(partial(block_tasks.cost, centers), operator.add)
-        else:
-            cost = points.cost(centers)
-        return -in_callers_units(cost, unit)
+        """Measure how well the centres suit these rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        score : float
+            Minus the loss that `inertia_` measures, for these rows and their nearest centres.
+        """
+        opened, centers = self._open_new(X, sample_weight)
+        return -as_loss(opened.points.cost(centers), opened.loss_unit)
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return `labels_`."""
-        return self.fit(X, sample_weight=sample_weight).labels_
+        """Fit, and label the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+        """
+        self.fit(X, sample_weight=sample_weight)
+        return self.labels_ if hasattr(self, "labels_") else self.predict(X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return the distance from each row to each centre."""
+        """Fit, and measure the distance from each row to each centre.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples, n_clusters)
+        """
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def save(self, path: AnyPath) -> None:
-        """Write one file without pickle, for `suremeans.load` and `suremeans predict`."""
+        """Write one file without pickle, for `suremeans.load` and `suremeans predict`.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         check_is_fitted(self, "cluster_centers_")
-        names = getattr(self, "feature_names_in_", None)
-        typical = None
+        names, typical = getattr(self, "feature_names_in_", None), None
         if hasattr(self, "_mean_cost"):
-            typical = float(METRICS[self.metric].metric.distances(self._mean_cost))
-        Model.from_centers(np.asarray(self.cluster_centers_), names, typical, self.metric).save(
-            path
-        )
+            typical = float(METRICS[self.metric].distances(self._mean_cost))
+        centers = np.asarray(self.cluster_centers_)
+        Model.from_centers(centers, names, typical, self.metric).save(path)
+
+    @property
+    def _resources(self) -> Resources:
+        return Resources(Threads(self.n_threads), self.memory_limit)
+
+    def _open_new(self, X: Any, sample_weight: Any = None) -> tuple[Opened[Points], Floats]:
+        """New rows, and the centres for them, which the user may have assigned."""
+        if not hasattr(self, "cluster_centers_"):
+            check_is_fitted(self, "cluster_centers_")
+        check_options(type(self).__name__, {"n_threads": self.n_threads})  # it may be set anew
+        centers = np.asarray(self.cluster_centers_)
+        opened = open_points(X, sample_weight, self.metric, self._resources, len(centers))
+        self._check_columns(opened)
+        centers = as_centers(centers, None, opened.points.shape[1], center_type(centers.dtype))
+        # Dask's answers are computed later, so they need centres that the user cannot change.
+        return opened, opened.points.metric.project(centers.copy() if is_dask(X) else centers)
+
+    def _record_columns(self, opened: Opened[Points]) -> None:
+        names, self.n_features_in_ = _text_names(opened.names), opened.points.shape[1]
+        if names:
+            self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    def _check_columns(self, opened: Opened[Points]) -> None:
+        """With scikit-learn's wording, which its users' warning filters know."""
+        who, names, d = type(self).__name__, _text_names(opened.names), opened.points.shape[1]
+        known = list(getattr(self, "feature_names_in_", ()))
+        if names and known and names != known:
+            raise ValueError(_difference(names, known))
+        if bool(names) != bool(known):
+            has, was = ("has", "without") if names else ("does not have valid", "with")
+            message = f"X {has} feature names, but {who} was fitted {was} feature names"
+            warnings.warn(message, stacklevel=4)
+        if d != (expected := getattr(self, "n_features_in_", d)):
+            raise ValueError(
+                f"X has {d} features, but {who} is expecting {expected} features as input."
+            )
+
+    def _set_labels(self, labels: Any, X: Any) -> None:
+        self.labels_, self._lazy_rows = labels, X if is_dask(X) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Lazy labels are a graph of private functions, so they are made again from the rows."""
+        state = dict(super().__getstate__())
+        if state.get("_lazy_rows") is not None:
+            state.pop("labels_", None)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if state.get("_lazy_rows") is not None:
+            self.labels_ = self.predict(state["_lazy_rows"])
 
     @property
     def _n_features_out(self) -> int:
@@ -137,12 +188,29 @@ class Clusterer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin,
         return tags
 
 
-def _are_numbers(labels: list[Any] | None) -> bool:
-    return labels is not None and all(type(label) is int for label in labels)
+def _text_names(names: list[Any] | None) -> list[str]:
+    """Names count only if they are text. A frame made from an array has numbers."""
+    texts = [name for name in names or () if isinstance(name, str)]
+    if 0 < len(texts) < len(names or ()):
+        raise TypeError(
+            "Feature names are only supported if all input features have string names. "
+            "Convert them with X.columns = X.columns.astype(str)."
+        )
+    return texts
 
 
-def in_callers_units(cost: float, weight_unit: float) -> float:
+def _difference(names: list[str], known: list[str]) -> str:
+    unseen, absent = sorted(set(names) - set(known)), sorted(set(known) - set(names))
+    lines = ["The feature names should match those that were passed during fit."]
+    for title, odd in ("unseen at fit time", unseen), ("seen at fit time, yet now missing", absent):
+        lines += [f"Feature names {title}:", *(f"- {name}" for name in odd[:5])] * bool(odd)
+    if not lines[1:]:
+        lines.append("Feature names must be in the same order as they were in fit.")
+    return "\n".join([*lines, ""])
+
+
+def as_loss(cost: float, loss_unit: float) -> float:
     require_representable(cost)
-    if not math.isfinite(cost * weight_unit):
+    if not math.isfinite(cost * loss_unit):
         raise ValueError("The weighted cost overflows. Divide sample_weight by a constant.")
-    return cost * weight_unit
+    return cost * loss_unit

@@ -1,28 +1,25 @@
 """Many independent fits in one call, side by side on the threads."""
 
-from __future__ import annotations
-
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import validate_parameter_constraints
 
 from suremeans.algorithms.search import batches
-from suremeans.algorithms.solve import Effort, Settings, Solution, solve
-from suremeans.api.base import in_callers_units
-from suremeans.api.kmeans import KMeans
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.rows import ArrayRows, Rows, numbered
-from suremeans.backends.cpu.shard import Shard
+from suremeans.algorithms.settings import Effort, Settings
+from suremeans.algorithms.solve import solve
+from suremeans.api.base import as_loss
+from suremeans.api.starts import as_start
+from suremeans.backends.protocol import Resident
 from suremeans.inputs import checks
-from suremeans.inputs.matrices import center_type
+from suremeans.inputs.entry import Resources, load_matrix, open_resident
+from suremeans.inputs.options import check_options
 from suremeans.util.threads import Span, Threads
 from suremeans.util.types import Floats, Integers, Labels
 
@@ -62,13 +59,15 @@ def fit_many(
     """Cluster each of many matrices on its own, as for the codebooks of a product quantiser.
 
     A seed gives the same bits on any number of threads, and no problem's result depends on
-    another's rows. Parameters that are not listed here are those of `KMeans`.
+    another's rows.
 
     Parameters
     ----------
     problems : array of shape (n_problems, n_samples, n_features), or a sequence of matrices
-        The array may have any strides, and is not copied as a whole. The matrices may be dense,
-        sparse or data frames, and may differ in shape.
+        The array may have any strides, and is not copied as a whole. A matrix is anything that
+        `KMeans.fit` takes, and is held in memory. They may differ in shape.
+    n_clusters, max_iter, tol, metric, random_state, n_threads
+        As for `KMeans`.
     sample_weight : sequence or None, default=None
         For each problem, the weights of its rows or None.
     init : str or sequence, default="k-means++"
@@ -88,22 +87,39 @@ def fit_many(
     >>> [centers.tolist() for centers in fits.centers], fits.costs.tolist()
     ([[[1.0], [9.0]], [[1.0, 1.0], [5.0, 5.0]]], [2.0, 0.0])
     """
-    validate_parameter_constraints(KMeans._parameter_constraints, locals(), "fit_many")
-    count, k = _count(problems), int(n_clusters)
-    weights = _one_each("sample_weight", sample_weight, count)
-    starts = _one_each("init", init, count)
+    check_options("fit_many", locals())
+    count, k, threads = _count(problems), int(n_clusters), Threads(n_threads)
+    weights, starts = (
+        _one_each("sample_weight", sample_weight, count),
+        _one_each("init", init, count),
+    )
     seeds = check_random_state(random_state).randint(2**32, size=count, dtype=np.uint32)
-    common = Settings(k, "", np.dtype(np.float64), max_iter=max_iter, tol=tol, effort=effort)
-    threads, prepared = Threads(n_threads), []
-    for number, (X, weight, start) in enumerate(zip(problems, weights, starts, strict=True)):
+    matrices = []
+    for number, X in enumerate(problems):  # all are checked first, so that a fault wastes no fits
         with _naming(number):
-            prepared.append(_Problem(X, weight, start, common, threads))
+            matrices.append(X := load_matrix(X, Resources(threads)))
+            checks.require_enough_rows(X.shape[0], k)
+            checks.as_weights(weights[number], X.shape[0])
+            if not isinstance(starts[number], str):
+                checks.as_centers(starts[number], k, X.shape[1], np.float64)
 
     def fit(number: int, threads: Threads) -> _Fit:
+        X, start = matrices[number], starts[number]
+        if isinstance(X, np.ndarray) and X.nbytes <= _MOST_COPIED:  # once, rather than at each pass
+            X = np.ascontiguousarray(X)
+        rng = np.random.RandomState(np.random.SFC64(seeds[number]))  # the quickest kind to seed
         with _naming(number):
-            return prepared[number].fit(metric, seeds[number], threads)
+            opened = open_resident(X, weights[number], metric, Resources(threads), is_fit=True)
+            rows, start = opened.points, as_start(start, k, X, opened, rng)
+            level = _usual_level(rows, k) if effort == "auto" and isinstance(start, str) else effort
+            found = solve(rows, Settings(k, start, opened.dtype, 1, max_iter, tol, level), rng)
+            cost, n_filled = (
+                as_loss(found.cost, opened.loss_unit),
+                (found.descent.weights > 0).sum(),
+            )
+        return _Fit(found.centers, rows.labels(found.centers), cost, found.descent.n_iter, n_filled)
 
-    fits = _run_all(fit, [problem.work for problem in prepared], threads)
+    fits = _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X in matrices], threads)
     _warn_of_empty_clusters(fits, k)
     gather: Any = np.stack if isinstance(problems, np.ndarray) and problems.ndim == 3 else list
     return Fits(
@@ -134,7 +150,7 @@ def _one_each(name: str, given: Any, count: int) -> Any:
         raise ValueError(f"{name} must have one entry for each of the {count} problems.")
     if any(np.isscalar(entry) for entry in given):
         raise ValueError(f"{name} must have an array for each problem, not a single value.")
-    return given
+    return list(given)
 
 
 @contextmanager
@@ -146,8 +162,7 @@ def _naming(number: int) -> Iterator[None]:
         raise kind(f"Problem {number}: {error}") from error
 
 
-@dataclass(frozen=True)
-class _Fit:
+class _Fit(NamedTuple):
     centers: Floats
     labels: Labels
     cost: float
@@ -155,45 +170,11 @@ class _Fit:
     n_filled: int  # clusters
 
 
-class _Problem:
-    """One problem's inputs. They are checked at once, so that a late fault wastes no fits."""
-
-    def __init__(self, X: Any, weights: Any, start: Any, common: Settings, threads: Threads):
-        # `as_rows` would copy small strided arrays now, and so all of them together.
-        self._rows: Rows
-        if checks.is_plain_array(X):
-            self._rows, dtype = ArrayRows(X), center_type(X.dtype)
-        else:
-            self._rows, dtype = checks.as_rows(X, threads, "fit_many")
-        n, d = self._rows.shape
-        checks.require_enough_rows(n, common.k)
-        self._weights, self._weight_unit = checks.as_weights(weights, n)
-        self._settings = replace(common, init=start, dtype=dtype)
-        if not isinstance(start, str):
-            centers = checks.as_centers(start, common.k, d, dtype)
-            self._settings = replace(self._settings, init=centers.copy)
-        self.work = n * common.k * (self._rows.values_per_row + 8)
-
-    def fit(self, metric: str, seed: int, threads: Threads) -> _Fit:
-        rows, kind = self._rows, METRICS[metric]
-        if not rows.in_place and rows.nbytes <= _MOST_COPIED:  # once, rather than at each pass
-            rows = rows.subset(numbered(0, rows.shape[0]), threads)
-        shard = kind(rows, self._weights, threads, reused=True)
-        rng = np.random.RandomState(np.random.SFC64(seed))  # far quicker to seed than the default
-        found = _solve(shard, self._settings, rng)
-        cost = in_callers_units(found.cost, self._weight_unit * kind.metric.loss_unit)
-        n_filled = int(np.count_nonzero(found.descent.weights))
-        return _Fit(found.centers, found.labels, cost, found.descent.n_iter, n_filled)
-
-
-def _solve(shard: Shard, settings: Settings, rng: np.random.RandomState) -> Solution:
+def _usual_level(rows: Resident, k: int) -> int:
     """Many fits add up, so "auto" leaves out the work that one fit would never notice."""
-    if settings.effort != "auto" or not isinstance(settings.init, str):
-        return solve(shard, settings, rng)
-    level = 2 if shard.count < _FEW_ROWS else 3
-    if shard.count >= _MANY_ROWS and not batches.suits(shard, settings.k):
-        level = 4  # one pass of search would end above 25 Lloyd steps
-    return solve(shard, replace(settings, effort=level), rng)
+    if rows.count >= _MANY_ROWS and not batches.suits(rows, k):
+        return 4  # one pass of search would end above 25 Lloyd steps
+    return 2 if rows.count < _FEW_ROWS else 3
 
 
 class _Share(Threads):

@@ -1,19 +1,15 @@
 """The function forms of the estimator and its seeding."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import validate_parameter_constraints
 
 from suremeans.algorithms.seeding.d_squared import d_squared
-from suremeans.api.base import AT_LEAST_ONE
 from suremeans.api.kmeans import KMeans
-from suremeans.backends.cpu.shard import Shard
-from suremeans.inputs import checks
-from suremeans.inputs.matrices import require_loaded
+from suremeans.inputs.checks import require_enough_rows
+from suremeans.inputs.entry import Resources, open_resident
+from suremeans.inputs.options import check_options
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
 
@@ -34,30 +30,32 @@ def k_means(
     return_n_iter: bool = False,
     **options: Any,
 ) -> tuple[Any, ...]:
-    """Cluster the rows of X. The parameters are those of `KMeans` and its `fit`.
+    """Cluster the rows of X.
 
-    `options` are those that scikit-learn lacks, such as `metric`, `effort` and `size_max`.
+    Parameters
+    ----------
+    X, n_clusters, sample_weight, init, n_init, max_iter, verbose, tol, random_state, copy_x
+        As for `KMeans` and its `fit`.
+    algorithm, **options
+        The same. `options` are those that scikit-learn lacks, such as `metric` and `n_threads`.
+    return_n_iter : bool, default=False
 
     Returns
     -------
     centers, labels, inertia
         Followed by the number of iterations if `return_n_iter` is true.
+
+    Examples
+    --------
+    >>> from suremeans import k_means
+    >>> centers, labels, inertia = k_means([[0], [2], [9]], 2)
+    >>> centers.tolist(), labels.tolist(), inertia
+    ([[1.0], [9.0]], [0, 0, 1], 2.0)
     """
-    validate_parameter_constraints(
-        {"return_n_iter": ["boolean"]}, {"return_n_iter": return_n_iter}, "k_means"
-    )
-    model = KMeans(
-        n_clusters,
-        init=init,
-        n_init=n_init,
-        max_iter=max_iter,
-        tol=tol,
-        verbose=verbose,
-        random_state=random_state,
-        copy_x=copy_x,
-        algorithm=algorithm,
-        **options,
-    ).fit(X, sample_weight=sample_weight)
+    check_options("k_means", {"return_n_iter": return_n_iter})
+    options |= {"init": init, "n_init": n_init, "max_iter": max_iter, "tol": tol, "copy_x": copy_x}
+    options |= {"verbose": verbose, "random_state": random_state, "algorithm": algorithm}
+    model = KMeans(n_clusters, **options).fit(X, sample_weight=sample_weight)
     result = model.cluster_centers_, model.labels_, model.inertia_
     return (*result, model.n_iter_) if return_n_iter else result
 
@@ -77,7 +75,7 @@ def kmeans_plusplus(
     Parameters
     ----------
     X, n_clusters, sample_weight, random_state, n_threads
-        As for `KMeans` and its `fit`, but X must be in memory.
+        As for `KMeans` and its `fit`, but X is held in memory.
     x_squared_norms : array-like of shape (n_samples,), default=None
         Has no effect: distances come from differences.
     n_local_trials : int, default=None
@@ -90,24 +88,16 @@ def kmeans_plusplus(
     indices : ndarray of shape (n_clusters,)
         The row of X that each centre is.
     """
-    given = {
-        "n_clusters": n_clusters,
-        "random_state": random_state,
-        "n_local_trials": n_local_trials,
-        "n_threads": n_threads,
-    }
-    constraints = KMeans._parameter_constraints | {"n_local_trials": [AT_LEAST_ONE, None]}
-    validate_parameter_constraints(constraints, given, "kmeans_plusplus")
-    require_loaded(X)
-    threads = Threads(n_threads)
-    rows, dtype = checks.as_rows(X, threads, "kmeans_plusplus")
-    n = rows.shape[0]
-    checks.require_enough_rows(n, n_clusters)
+    check_options("kmeans_plusplus", locals())
+    opened = open_resident(
+        X, sample_weight, "euclidean", Resources(Threads(n_threads)), is_fit=True
+    )
+    rows, n = opened.points, opened.points.shape[0]
+    require_enough_rows(n, n_clusters)
     if x_squared_norms is not None and len(x_squared_norms) != n:
         raise ValueError(
             f"The length of x_squared_norms {len(x_squared_norms)} should be equal to "
             f"the length of n_samples {n}."
         )
-    shard = Shard(rows, checks.as_weights(sample_weight, n)[0], threads, reused=True)
-    seeds = d_squared(shard, int(n_clusters), check_random_state(random_state), n_local_trials)
-    return rows.take(seeds).astype(dtype, copy=False), seeds.astype(int)
+    seeds = d_squared(rows, int(n_clusters), check_random_state(random_state), n_local_trials)
+    return rows.take(seeds).astype(opened.dtype, copy=False), seeds.astype(int)

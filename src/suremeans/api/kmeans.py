@@ -1,34 +1,21 @@
 """The scikit-learn estimator."""
 
-from __future__ import annotations
-
 import warnings
-from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
-from suremeans.algorithms.seeding import SEEDINGS
-from suremeans.algorithms.solve import Effort, Outcome, Settings, level_of, solve
-from suremeans.algorithms.streamed import solve_streamed
+from suremeans.algorithms.settings import Effort, Settings
+from suremeans.algorithms.solve import solve
 from suremeans.api import starts
-from suremeans.api.base import AT_LEAST_ONE, Clusterer, in_callers_units
+from suremeans.api.base import Clusterer, as_loss
 from suremeans.api.display import print_ending, reporting
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.shard import Shard
-from suremeans.backends.memory import FitOptions
-from suremeans.backends.streamed import block_tasks
-from suremeans.backends.streamed.stream import Stream
-from suremeans.inputs import checks, entry
-from suremeans.inputs.matrices import center_type
+from suremeans.inputs.entry import open_points
+from suremeans.inputs.options import check_options, options_of
 from suremeans.progress import Listener
-from suremeans.util.threads import Threads
-from suremeans.util.types import Floats
 
 
 class KMeans(Clusterer):
@@ -37,7 +24,7 @@ class KMeans(Clusterer):
     Every label is the truly nearest centre, the lowest index on a tie, and a seed gives the same
     bits on any number of threads. X may be an array of any numeric type and layout, a sparse
     matrix or a data frame. It is never modified. It may also be a list of arrays, the names or
-    patterns of .npy, Parquet or CSV files, or a Dask collection: those are read a block at a time.
+    patterns of files of numbers, or a Dask collection: those are read a block at a time.
 
     Parameters
     ----------
@@ -62,7 +49,7 @@ class KMeans(Clusterer):
     random_state : int, RandomState or None, default=None
         The source of randomness for the start.
     copy_x : bool, default=True
-        Has no effect: X is neither changed nor copied.
+        Has no effect: X is never changed.
     algorithm : {"lloyd", "elkan"}, default="lloyd"
         Has no effect: there is one algorithm, and it always prunes.
     n_threads : int or None, default=None
@@ -118,25 +105,7 @@ class KMeans(Clusterer):
     ([[0.0, 2.0], [9.0, 1.0]], 10.0)
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_clusters": [AT_LEAST_ONE],
-        "init": [StrOptions(set(SEEDINGS)), callable, "array-like"],
-        "n_init": [StrOptions({"auto"}), AT_LEAST_ONE],
-        "max_iter": [AT_LEAST_ONE],
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
-        "copy_x": ["boolean"],
-        "algorithm": [StrOptions({"lloyd", "elkan"})],
-        "n_threads": [None, AT_LEAST_ONE],
-        "effort": [StrOptions({"auto", "textbook"}), Interval(Integral, 1, 9, closed="both")],
-        "time_limit": [None, Interval(Real, 0, None, closed="both")],
-        "callback": [None, callable],
-        "metric": [StrOptions(set(METRICS))],
-        "size_min": [None, Interval(Integral, 0, None, closed="left")],
-        "size_max": [None, AT_LEAST_ONE],
-        "memory_limit": [None, str, Interval(Real, 0, None, closed="right")],
-    }
+    __module__ = "suremeans"  # the path that pickles name
 
     def __init__(
         self,
@@ -178,8 +147,22 @@ class KMeans(Clusterer):
         self.memory_limit = memory_limit
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X. `y` is ignored; a row of weight zero pulls on no centre."""
-        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
+        """Cluster the rows of X.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            An array, sparse matrix or data frame; a list of those; one or more file names or
+            patterns; or a Dask collection.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A row of weight zero pulls on no centre.
+
+        Returns
+        -------
+        self
+        """
+        check_options(type(self).__name__, options_of(self, KMeans))
         self._n_init = starts.count_runs(self, 10, stacklevel=2)
         if self.algorithm == "elkan" and self.n_clusters == 1:
             message = (
@@ -187,74 +170,33 @@ class KMeans(Clusterer):
             )
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
-        is_random = (
-            isinstance(self.init, str) or callable(self.init) or not isinstance(self.effort, str)
-        )
-        rng = check_random_state(self.random_state if is_random else None)  # seeding one is slow
-        points, dtype, weight_unit = self._as_points(X, sample_weight)
-        unit = weight_unit * METRICS[self.metric].metric.loss_unit
+        is_given = not (isinstance(self.init, str) or callable(self.init))
+        is_fixed = is_given and isinstance(self.effort, str)  # seeding a generator is slow
+        rng, k = check_random_state(None if is_fixed else self.random_state), int(self.n_clusters)
+        search = self._n_init, self.max_iter, self.tol, self.effort, self.time_limit
+        settings = Settings(k, self.init, None, *search, self.size_min, self.size_max)
+        opened = open_points(X, sample_weight, self.metric, self._resources, k, settings)
+        start, unit = starts.as_start(self.init, k, X, opened, rng), opened.loss_unit
         with reporting(self.verbose, self.callback, unit) as listener:
-            outcome: Outcome
-            if isinstance(points, Stream):
-                held = points.for_passes()
-                settings = self._settings(X, held, dtype, rng)
-                outcome = solve_streamed(held, settings, rng, listener)
-                labels = points.per_row(partial(block_tasks.labels, outcome.centers), np.int32)
-                X = entry.stand_in(X, points.shape[1])
-            else:
-                settings = self._settings(X, points, dtype, rng)
-                outcome = solution = solve(points, settings, rng, listener)
-                labels = solution.labels
+            settings = replace(settings, init=start, dtype=opened.dtype)
+            found = solve(opened.points, settings, rng, listener)
+            labels = found.points.labels(found.centers)
         if self.verbose:
-            print_ending(outcome.descent)
-        inertia = in_callers_units(outcome.cost, unit)
+            print_ending(found.descent)
+        inertia, weights = as_loss(found.cost, unit), found.descent.weights
 
-        self._check_features(X, reset=True)
-        self.cluster_centers_, self.labels_, self.inertia_ = outcome.centers, labels, inertia
-        self.n_iter_, self.stop_reason_ = outcome.descent.n_iter, outcome.descent.stop_reason
-        self._mean_cost = outcome.cost / outcome.descent.weights.sum()
-        history = [(e.seconds, e.cost * unit) for e in outcome.history if e.stage != "start"]
+        self._record_columns(opened)
+        self._set_labels(labels, X)
+        self.cluster_centers_, self.inertia_ = found.centers, inertia
+        self.n_iter_, self.stop_reason_ = found.descent.n_iter, found.descent.stop_reason
+        self._mean_cost = found.cost / weights.sum()
+        history = [(e.seconds, e.cost * unit) for e in found.history if e.stage != "start"]
         self.cost_history_ = np.array(history)
-        self._warn_if_empty(outcome.descent.weights)
-        return self
-
-    def _warn_if_empty(self, weights: Floats) -> None:
-        if (found := np.count_nonzero(weights)) < self.n_clusters:
+        if not weights.all():
             warnings.warn(
-                f"Number of distinct clusters ({found}) found smaller than n_clusters "
-                f"({self.n_clusters}). Possibly due to duplicate points in X.",
+                f"Number of distinct clusters ({np.count_nonzero(weights)}) found smaller than "
+                f"n_clusters ({k}). Possibly due to duplicate points in X.",
                 ConvergenceWarning,
-                stacklevel=3,
+                stacklevel=2,
             )
-
-    def _as_points(self, X: Any, sample_weight: Any) -> tuple[Shard | Stream, Any, float]:
-        """The rows, the type of the centres, and the unit of the weights."""
-        if entry.is_streamed(X):
-            options = int(self.n_clusters), self.memory_limit, self.metric, self.n_threads
-            stream, unit = entry.as_stream(X, sample_weight, *options)
-            return stream, center_type(stream.footprint.dtype), unit
-        X, threads = X.tocsr() if sparse.issparse(X) else X, Threads(self.n_threads)
-        rows, dtype = checks.as_rows(X, threads, self)
-        checks.require_enough_rows(rows.shape[0], self.n_clusters)
-        level = level_of(self.effort, isinstance(self.init, str))
-        plan = FitOptions(level, self.max_iter, bool(self.size_min or self.size_max))
-        if large := entry.stream_if_large(X, rows, dtype, sample_weight, plan, self):
-            return large[0], dtype, large[1]
-        weights, unit = checks.as_weights(sample_weight, rows.shape[0])
-        return METRICS[self.metric](rows, weights, threads, reused=True), dtype, unit
-
-    def _settings(
-        self, X: Any, points: Shard | Stream, dtype: Any, rng: np.random.RandomState
-    ) -> Settings:
-        return Settings(
-            int(self.n_clusters),
-            starts.as_start(self, X, points, dtype, rng),
-            dtype,
-            self._n_init,
-            self.max_iter,
-            self.tol,
-            self.effort,
-            self.time_limit,
-            self.size_min,
-            self.size_max,
-        )
+        return self

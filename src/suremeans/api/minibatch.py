@@ -1,48 +1,28 @@
 """The scikit-learn estimator that learns from batches."""
 
-from __future__ import annotations
-
-import contextlib
 import math
 import warnings
-from collections.abc import Iterator
-from functools import partial
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, validate_parameter_constraints
 
-from suremeans.algorithms.online.learner import Online
+from suremeans.algorithms.online.learner import Learner
 from suremeans.algorithms.online.sampled import BatchSchedule, descend, sampled_start
-from suremeans.algorithms.solve import Effort, Settings, solve
-from suremeans.algorithms.streamed import solve_streamed
+from suremeans.algorithms.settings import Effort, Settings
+from suremeans.algorithms.solve import solve
 from suremeans.api import starts
-from suremeans.api.base import AT_LEAST_ONE, Clusterer, in_callers_units
-from suremeans.api.kmeans import KMeans
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.rows import NotFiniteError, numbered
-from suremeans.backends.cpu.running import Passes, Prepared
-from suremeans.backends.cpu.shard import TOO_LARGE, Shard
-from suremeans.backends.streamed import block_tasks
-from suremeans.backends.streamed.stream import Stream
-from suremeans.inputs import checks, entry
-from suremeans.inputs.matrices import center_type, require_loaded
-from suremeans.util.threads import Threads
+from suremeans.api.base import Clusterer, as_loss
+from suremeans.backends.cpu.running import RunningSums
+from suremeans.backends.protocol import Resident, Streamed
+from suremeans.inputs.checks import as_centers
+from suremeans.inputs.entry import Opened, open_points, open_resident
+from suremeans.inputs.matrices import center_type
+from suremeans.inputs.options import check_options, options_of
 from suremeans.util.types import Floats
 
-_SHARED = "n_clusters", "init", "n_init", "max_iter", "tol", "verbose", "random_state"
 _EFFORT = 2  # of the search, where that takes the place of batches
-
-
-class _Found(NamedTuple):
-    centers: Floats
-    cost: float
-    labels: Any
-    weights: Floats  # of the clusters
-    n_rows: int
-    n_steps: int
 
 
 class MiniBatchKMeans(Clusterer):
@@ -114,14 +94,7 @@ class MiniBatchKMeans(Clusterer):
     [[0.0, 1.0], [9.0, 1.0]]
     """
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **{name: KMeans._parameter_constraints[name] for name in (*_SHARED, "n_threads", "metric")},
-        "batch_size": [AT_LEAST_ONE],
-        "compute_labels": ["boolean"],
-        "max_no_improvement": [None, Interval(Integral, 0, None, closed="left")],
-        "init_size": [None, AT_LEAST_ONE],
-        "reassignment_ratio": [Interval(Real, 0, None, closed="left")],
-    }
+    __module__ = "suremeans"  # the path that pickles name
 
     def __init__(
         self,
@@ -157,177 +130,144 @@ class MiniBatchKMeans(Clusterer):
         self.metric = metric
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Cluster the rows of X afresh. X may be anything that `KMeans.fit` takes."""
-        self._check_parameters()
-        rng = check_random_state(self.random_state)
-        if entry.is_streamed(X):
-            found, unit = self._fit_streamed(X, sample_weight, rng)
-            X = entry.stand_in(X, found.centers.shape[1])
-        else:
-            found, unit = self._fit_resident(X, sample_weight, rng)
-        centers, cost, labels, weights, n, steps = found
-        inertia = in_callers_units(cost, unit * METRICS[self.metric].metric.loss_unit)
+        """Cluster the rows of X afresh.
 
-        self._check_features(X, reset=True)
-        self._online: Online | None = None  # built from the weights, if more batches come
-        self._weights, self._mean_cost, self._unit = weights, cost / weights.sum(), unit
-        self._rng, self.cluster_centers_, self.inertia_ = rng, centers, inertia
-        self.n_steps_, self.n_iter_ = steps, math.ceil(steps * min(self._size, n) / n)
-        self.labels_ = labels
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `KMeans.fit`.
+
+        Returns
+        -------
+        self
+        """
+        settings, rng = self._checked_settings(), check_random_state(self.random_state)
+        opened = open_points(X, sample_weight, self.metric, self._resources, settings.k, settings)
+        points, settings = opened.points, self._with_start(settings, X, opened, rng)
+        n, size = points.shape[0], min(int(self.batch_size), points.shape[0])
+        # A stream has no rows to draw from. And if a batch is all rows, a step is Lloyd's.
+        if points.is_streamed or size == n:
+            found = solve(points, settings, rng)
+            centers, cost, weights = found.centers, found.cost, found.descent.weights
+            labels = points.labels(centers) if self.compute_labels else None
+            steps = math.ceil(found.descent.n_iter * n / size)
+        else:
+            most, may_revise = self.max_iter * n // size, self.reassignment_ratio > 0
+            schedule = BatchSchedule(size, most, self.tol, self.max_no_improvement, may_revise)
+            say = print if self.verbose else lambda line: None
+            start = sampled_start(points, settings, self._init_size, rng)
+            centers, nearest, steps = descend(points, start, schedule, rng, say)
+            labels, cost = nearest.labels, nearest.cost
+            weights = points.grouping(nearest, len(centers)).weights
+        inertia = as_loss(cost, opened.loss_unit)
+
+        self._record_columns(opened)
+        self._learner: Learner | None = None  # built from the weights, if more batches come
+        self._weights, self._mean_cost = weights, cost / weights.sum()
+        self._rng, self._unit = rng, opened.weight_unit
+        self.cluster_centers_, self.inertia_ = centers, inertia
+        self.n_steps_, self.n_iter_ = steps, math.ceil(steps * size / n)
+        self._set_labels(labels, X if self.compute_labels else None)
         if not self.compute_labels:
             del self.labels_
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from one more batch. If the batch is refused, the model stays as it was."""
-        is_first = not hasattr(self, "cluster_centers_")
-        if is_first:
-            self._check_parameters()
-        shard, dtype, unit = self._as_shard(X, sample_weight)
-        if is_first:
+        """Learn from one more batch. If the batch is refused, the model stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `KMeans.fit`. The batch is held in memory.
+
+        Returns
+        -------
+        self
+        """
+        first = None if hasattr(self, "cluster_centers_") else self._checked_settings()
+        held_unit = 0 if first else getattr(self, "_unit", 1.0)
+        batch_of = X, sample_weight, self.metric, self._resources
+        opened = open_resident(*batch_of, is_fit=bool(first), least_unit=held_unit)
+        rows, project = opened.points, opened.points.metric.project
+        if first:
             rng = check_random_state(self.random_state)
-            start = self._start(shard, self._settings(X, shard, dtype, rng), rng)
-            online, held_unit = Online(start, rng), unit
+            settings = self._with_start(first, X, opened, rng)
+            start = sampled_start(rows, settings, self._init_size, rng)
+            learner = Learner(rows.running_clusters(start), rng)
         else:
-            self._check_features(X, reset=False)
-            online, held_unit = self._resumed(shard)
-        if unit < held_unit:
-            shard, unit = _lightened(shard, sample_weight, unit / held_unit), held_unit
-        if online is getattr(self, "_online", None):
-            centers, prepared = self._centers, self._prepared
-        else:
-            centers, prepared = shard.metric.project(online.means.copy()), Prepared()
-        passes = Passes(shard, prepared)
-        nearest = passes.nearest(centers)
-        in_callers_units(nearest.cost, unit * shard.metric.loss_unit)
-        if shard.rows.dtype.itemsize > online.means.itemsize:
-            _require_single_range(nearest.squared_distances)
+            self._check_columns(opened)
+            learner = self._resumed(rows)
+        is_same = learner is getattr(self, "_learner", None)
+        centers = self._centers if is_same else project(learner.clusters.means.copy())
+        batch = learner.clusters.meet(rows)
+        _, squared, cost = batch.nearest(centers)
+        as_loss(cost, opened.loss_unit)
+        if rows.precision.itemsize > centers.itemsize and squared.max() > 1e76:
+            raise ValueError("X holds values too large for float32, the type of the first batch.")
 
-        if is_first:  # nothing can be refused from here on
-            self._check_features(X, reset=True)
-        if unit > held_unit:
-            online.discount(held_unit / unit)
-        online.learn(shard, nearest, may_revise=self.reassignment_ratio > 0)
-        self._prepared: Prepared = prepared
-        self._publish(online, unit, passes)
-        return self
-
-    def _publish(self, online: Online, unit: float, passes: Passes) -> None:
-        """Set the fitted attributes after a batch."""
-        metric = METRICS[self.metric].metric
-        self._online, self._unit, self._mean_cost = online, unit, online.mean_cost
-        self._centers: Floats = metric.project(online.means.copy())
+        if first:  # nothing can be refused from here on
+            self._record_columns(opened)
+        elif opened.weight_unit > held_unit:
+            learner.discount(held_unit / opened.weight_unit)
+        learner.learn(batch, may_revise=self.reassignment_ratio > 0)
+        self._learner, self._unit, self._mean_cost = learner, opened.weight_unit, learner.mean_cost
+        self._centers: Floats = project(learner.clusters.means.copy())
         self.cluster_centers_ = self._centers.copy()
         self.n_steps_ = getattr(self, "n_steps_", 0) + 1
         if self.compute_labels:
-            nearest = passes.nearest(self._centers)
-            self.labels_, self.inertia_ = nearest.labels, nearest.cost * unit * metric.loss_unit
+            labels, _, cost = batch.nearest(self._centers)
+            self._set_labels(labels, None)
+            self.inertia_ = cost * opened.loss_unit
+        return self
 
-    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
-        """Fit, and return the index of the nearest centre to each row."""
-        self.fit(X, sample_weight=sample_weight)
-        return self.labels_ if self.compute_labels else self.predict(X)
+    def _resumed(self, rows: Resident) -> Learner:
+        """The learner so far, or a new one if there is none or the user has changed the centres."""
+        learner: Learner | None = getattr(self, "_learner", None)
+        centers = np.asarray(self.cluster_centers_)
+        if learner and np.array_equal(centers, self._centers):
+            return learner
+        centers = as_centers(centers, None, rows.shape[1], center_type(centers.dtype))
+        weights = learner.clusters.weights if learner else getattr(self, "_weights", np.zeros(0))
+        rng = learner.rng if learner else getattr(self, "_rng", self.random_state)
+        learner = Learner(rows.running_clusters(centers), check_random_state(rng))
+        if len(weights) == len(centers) and weights.any():
+            learner.assume(weights, self._mean_cost)
+        return learner
 
-    def _as_shard(self, X: Any, sample_weight: Any) -> tuple[Shard, Any, float]:
-        """The rows, the type of centres that suits them, and the unit of the weights."""
-        require_loaded(X)
-        threads = Threads(self.n_threads)
-        rows, dtype = checks.as_rows(X, threads, self)
-        weights, unit = checks.as_weights(sample_weight, rows.shape[0])
-        return METRICS[self.metric](rows, weights, threads), dtype, unit
-
-    def _fit_streamed(
-        self, X: Any, sample_weight: Any, rng: np.random.RandomState
-    ) -> tuple[_Found, float]:
-        options = int(self.n_clusters), None, self.metric, self.n_threads
-        stream, unit = entry.as_stream(X, sample_weight, *options)
-        held, dtype = stream.for_passes(), center_type(stream.footprint.dtype)
-        found, labels = solve_streamed(held, self._settings(X, held, dtype, rng), rng), None
-        if self.compute_labels:
-            labels = stream.per_row(partial(block_tasks.labels, found.centers), np.int32)
-        n = held.shape[0]
-        steps = math.ceil(found.descent.n_iter * n / min(self._size, n))
-        return _Found(found.centers, found.cost, labels, found.descent.weights, n, steps), unit
-
-    def _fit_resident(
-        self, X: Any, sample_weight: Any, rng: np.random.RandomState
-    ) -> tuple[_Found, float]:
-        shard, dtype, unit = self._as_shard(X, sample_weight)
-        settings, n = self._settings(X, shard, dtype, rng), shard.rows.shape[0]
-        if n <= self._size:  # every batch would be all rows, which is Lloyd's algorithm
-            found = solve(shard, settings, rng)
-            centers, cost, labels = found.centers, found.cost, found.labels
-            steps = found.descent.n_iter
-        else:
-            most, may_revise = self.max_iter * n // self._size, self.reassignment_ratio > 0
-            schedule = BatchSchedule(
-                self._size, most, self.tol, self.max_no_improvement, may_revise
-            )
-            say = print if self.verbose else lambda line: None
-            start = self._start(shard, settings, rng)
-            with _naming_bad_rows(shard):
-                centers, nearest, steps = descend(shard, start, schedule, rng, say)
-            cost, labels = nearest.cost, nearest.labels
-        weights = np.bincount(labels, shard.weights if len(shard.weights) else None, len(centers))
-        return _Found(centers, cost, labels, weights.astype(np.float64), n, steps), unit
-
-    def _resumed(self, shard: Shard) -> tuple[Online, float]:
-        """The state so far and the unit of its weights. Users may have changed the centres."""
-        online, centers = getattr(self, "_online", None), np.asarray(self.cluster_centers_)
-        if online and online.is_writable and np.array_equal(centers, self._centers):
-            return online, self._unit
-        k, dtype = len(centers), center_type(centers.dtype)
-        centers = checks.as_centers(centers, k, shard.rows.shape[1], dtype)
-        weights = online.weights if online else getattr(self, "_weights", np.zeros(k))
-        rng = online.rng if online else getattr(self, "_rng", self.random_state)
-        online = Online(centers, check_random_state(rng))
-        if len(weights) == k and weights.any():
-            online.assume(weights, self._mean_cost)
-        return online, getattr(self, "_unit", 1.0)
-
-    def _check_parameters(self) -> None:
-        validate_parameter_constraints(self._parameter_constraints, vars(self), type(self).__name__)
-        self._size, self._n_init = int(self.batch_size), starts.count_runs(self, 3, stacklevel=3)
-        if self.init_size is not None and self.init_size < self.n_clusters:
+    def _checked_settings(self) -> Settings:
+        check_options(type(self).__name__, options_of(self, MiniBatchKMeans))
+        self._n_init, k = starts.count_runs(self, 3, stacklevel=3), int(self.n_clusters)
+        if self.init_size is not None and self.init_size < k:
             message = (
-                f"init_size={self.init_size} should be larger than n_clusters={self.n_clusters}. "
+                f"init_size={self.init_size} should be larger than n_clusters={k}. "
                 "Three times n_clusters is used instead."
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-    def _settings(
-        self, X: Any, points: Shard | Stream, dtype: Any, rng: np.random.RandomState
-    ) -> Settings:
-        start, k = starts.as_start(self, X, points, dtype, rng), int(self.n_clusters)
-        if isinstance(points, Shard):
-            points.require_weight()
-            size = self.init_size or 3 * self._size
-            self._init_size = min(points.rows.shape[0], size if size >= k else 3 * k)
-        searches = isinstance(start, str) and self.reassignment_ratio > 0
+        searches = isinstance(self.init, str) and self.reassignment_ratio > 0
         effort: Effort = _EFFORT if searches else "textbook"
-        return Settings(k, start, dtype, self._n_init, self.max_iter, self.tol, effort)
+        return Settings(k, self.init, None, self._n_init, self.max_iter, self.tol, effort)
 
-    def _start(self, shard: Shard, settings: Settings, rng: np.random.RandomState) -> Floats:
-        with _naming_bad_rows(shard):
-            return sampled_start(shard, settings, self._init_size, rng)
+    def _with_start(
+        self, settings: Settings, X: Any, opened: Opened[Resident | Streamed], rng: Any
+    ) -> Settings:
+        size, k = self.init_size or 3 * int(self.batch_size), settings.k
+        self._init_size = min(opened.points.shape[0], size if size >= k else 3 * k)
+        start = starts.as_start(self.init, k, X, opened, rng)
+        return replace(settings, init=start, dtype=opened.dtype)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The learner is stored as numbers and arrays, so that no private class is named."""
+        state = super().__getstate__()
+        if learner := state.get("_learner"):
+            state["_learner"] = vars(learner) | {"clusters": tuple(learner.clusters.halves)}
+        return state
 
-@contextlib.contextmanager
-def _naming_bad_rows(shard: Shard) -> Iterator[None]:
-    """A NaN that is found in a sample is reported with its place among all rows."""
-    try:
-        yield
-    except NotFiniteError:
-        shard.rows.require_finite(numbered(0, shard.rows.shape[0]))
-        raise ValueError(TOO_LARGE) from None
-
-
-def _lightened(shard: Shard, sample_weight: Any, factor: float) -> Shard:
-    weights, _ = checks.as_weights(sample_weight, shard.rows.shape[0])
-    weights = np.ones(shard.rows.shape[0]) if weights is None else weights
-    return shard.alike(shard.rows, weights * factor)
-
-
-def _require_single_range(squared_distances: Floats) -> None:
-    if squared_distances.max() > 1e76:
-        raise ValueError("X holds values too large for float32, the type of the first batch.")
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state.pop("_prepared", None)
+        if old := state.pop("_online", None):  # as release 0.1.0 stored it
+            fields = {name.lstrip("_"): value for name, value in vars(old).items()}
+            state["_learner"] = {"clusters": fields.pop("halves"), **fields}
+        if fields := state.get("_learner", {}):  # copied, since joblib can load read-only maps
+            clusters = RunningSums(*map(np.array, fields["clusters"]))
+            state["_learner"] = Learner(**fields | {"clusters": clusters})
+        super().__setstate__(state)

@@ -6,33 +6,31 @@ version, so a change to what is written needs a new version and a fixture in the
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import IO, Any, BinaryIO
 from warnings import warn
 
 import numpy as np
-from scipy import sparse
 
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.shard import require_representable
-from suremeans.inputs.matrices import as_matrix, as_shard, is_table, require_loaded
-from suremeans.inputs.tables.features import (
-    Category,
-    Encoded,
-    Feature,
-    Number,
-    Vector,
-    as_whole,
-    scaled,
-)
-from suremeans.inputs.tables.statistics import Statistics, slices
-from suremeans.util.extras import needing_extras
+from suremeans.api.clusters import labelled
+from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.protocol import Points
+from suremeans.inputs.checks import as_centers
+from suremeans.inputs.data import open_data, seen_through
+from suremeans.inputs.entry import Resources, open_points
+from suremeans.inputs.matrices import as_matrix, center_type
+from suremeans.inputs.options import check_options
+from suremeans.inputs.tables.features import Category, Encoded, Feature, Number, Vector, as_whole
+from suremeans.inputs.tables.statistics import Statistics
+from suremeans.util.arrays import slices
 from suremeans.util.files import AnyPath, replacing
-from suremeans.util.text import counted, rounded
+from suremeans.util.text import rounded
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers, Labels
 
 VERSION = 1
@@ -84,7 +82,7 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A fitted clustering that labels new data frames, arrays or sparse matrices.
+    """A fitted clustering that labels new rows: tables by their columns' names, or arrays.
 
     Attributes
     ----------
@@ -96,7 +94,15 @@ class Model:
         The label of each centre: 0 to k - 1, unless aligned to a model with more clusters.
     metric : {"euclidean", "cosine"}
         With "cosine", a distance is one minus the cosine, and the cost is their sum.
+
+    Examples
+    --------
+    >>> from suremeans import Model
+    >>> Model.from_centers([[0.0, 0], [9, 9]]).predict([[8, 7], [1, 0]]).tolist()
+    [1, 0]
     """
+
+    __module__ = "suremeans"  # the path that pickles name
 
     cluster_centers_: Floats
     features: tuple[Feature, ...]
@@ -113,14 +119,32 @@ class Model:
         typical: float | None = None,
         metric: str = "euclidean",
     ) -> Model:
-        """A model of unscaled centres. `typical` is a training row's usual distance from them."""
+        """Make a model that neither fills nor scales its rows.
+
+        Parameters
+        ----------
+        centers : array-like of shape (n_clusters, n_features)
+        names : sequence of str, default=None
+            Those of the columns.
+        typical : float, default=None
+            A training row's usual distance from its centre, for warnings about distant rows.
+        metric : {"euclidean", "cosine"}, default="euclidean"
+
+        Returns
+        -------
+        Model
+        """
+        check_options("from_centers", {"metric": metric})
+        centers = as_matrix(centers)
+        centers = as_centers(centers, None, centers.shape[1], center_type(centers.dtype), "centers")
         whole = (Vector(None, centers.shape[1]),)
         features = whole if names is None else tuple(Number(str(name)) for name in names)
-        centers = METRICS[metric].metric.project(centers)
+        centers = METRICS[metric].project(centers)
         return cls(centers, features, np.arange(len(centers)), Reach(typical), metric=metric)
 
     @property
     def n_clusters(self) -> int:
+        """The number of centres."""
         return len(self.cluster_centers_)
 
     @property
@@ -132,51 +156,98 @@ class Model:
         return [str(feature.name) for feature in self.features]
 
     def encode(self, data: Any) -> Encoded:
-        """The rows as the model sees them, in `.X`: filled, scaled and encoded."""
-        require_loaded(data)
-        if is_table(data):
-            with needing_extras():
-                from suremeans.inputs.tables import columns, table
-            return columns.apply(table.from_frame(data), self.features, self.missing)
-        X, whole = as_matrix(data), as_whole(self.features)
-        if X.shape[1] != whole.width:
-            have, want = counted(X.shape[1], "column"), f"{whole.width:,}"
-            raise ValueError(f"The array has {have}, but the model was fitted to {want}.")
-        if sparse.issparse(X) and whole.scale:
-            raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
-        return Encoded(scaled(whole, X), self.features)
+        """Fill, scale and encode rows as the model does.
 
-    def assign(self, data: Any) -> Prediction:
-        """Labels, distances, and any doubts about the rows. Columns are matched by name."""
-        encoded = self.encode(data)
-        shard = as_shard(encoded.X, metric=self.metric)
-        nearest = shard.nearest(self.cluster_centers_)
-        require_representable(nearest.cost)
-        distances = shard.metric.distances(nearest.squared_distances)
-        warnings = (*encoded.warnings, *self.reach.warnings(distances))
-        labels, cost = nearest.labels, nearest.cost * shard.metric.loss_unit
-        if self.numbers[-1] >= self.n_clusters:  # they rise, so otherwise they are the places
-            labels = self.numbers.astype(np.int32)[labels]
-        return Prediction(labels, distances, cost, encoded.filled, warnings)
+        Parameters
+        ----------
+        data : data frame, array-like or file names
+            Anything that `fit_table` takes.
 
-    def predict(self, data: Any) -> Labels:
-        """Each row's cluster. Unseen categories and distant rows give a `UserWarning`."""
-        prediction = self.assign(data)
+        Returns
+        -------
+        Encoded
+            With the matrix in `X`.
+        """
+        rows = seen_through(open_data(data, self.missing), self.features, self.missing)
+        return Encoded(rows[:], self.features, *rows.gaps())
+
+    def assign(self, data: Any, *, n_threads: int | None = None) -> Prediction:
+        """Label the rows, with their distances and any doubts about them.
+
+        Parameters
+        ----------
+        data, n_threads
+            As for `fit_table`.
+
+        Returns
+        -------
+        Prediction
+            With `labels`, `distances`, `cost`, `filled` and `warnings`.
+        """
+        found = assigned(self, open_data(data, self.missing), n_threads)
+        return replace(
+            found, labels=np.asarray(found.labels), distances=np.asarray(found.distances)
+        )
+
+    def predict(self, data: Any, *, n_threads: int | None = None) -> Labels:
+        """Label the rows. Unseen categories and distant rows give a `UserWarning`.
+
+        Parameters
+        ----------
+        data, n_threads
+            As for `fit_table`.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_rows,)
+        """
+        prediction = self.assign(data, n_threads=n_threads)
         for warning in prediction.warnings:
             warn(warning, stacklevel=2)
         return prediction.labels
 
-    def transform(self, data: Any) -> Floats:
-        """The distance, after scaling, from each row to each centre."""
-        shard = as_shard(self.encode(data).X, metric=self.metric)
-        return shard.distances(self.cluster_centers_, np.dtype(np.float64))
+    def transform(self, data: Any, *, n_threads: int | None = None) -> Floats:
+        """Measure the distance, after scaling, from each row to each centre.
+
+        Parameters
+        ----------
+        data, n_threads
+            As for `fit_table`.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_rows, n_clusters)
+        """
+        _, points = _opened(self, open_data(data, self.missing), n_threads)
+        return np.asarray(points.distances(self.cluster_centers_, np.dtype(np.float64)))
 
     def save(self, path: AnyPath) -> None:
-        """Write one file, for `suremeans.load` and `suremeans predict`."""
+        """Write one file, for `suremeans.load` and `suremeans predict`.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         with replacing(path) as stream:
             self.write(stream)
 
+    def __getstate__(self) -> bytes:
+        """A pickle holds the model's file, which every later release reads."""
+        self.write(stream := io.BytesIO())
+        return stream.getvalue()
+
+    def __setstate__(self, state: bytes | dict[str, Any]) -> None:
+        """Release 0.1.0 stored the fields."""
+        is_file = isinstance(state, bytes)
+        vars(self).update(vars(_read(io.BytesIO(state), "The pickle")) if is_file else state)  # type: ignore[arg-type]
+
     def write(self, stream: BinaryIO) -> None:
+        """Write what `save` does to an open file.
+
+        Parameters
+        ----------
+        stream : binary file
+        """
         kinds = {kind: name for name, kind in _KINDS.items()}
         header = {
             "format": _FORMAT,
@@ -193,22 +264,55 @@ class Model:
                 np.save(member, self.cluster_centers_, allow_pickle=False)
 
 
+def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Any, Points]:
+    """The rows of `open_data` as the model sees them, and their points."""
+    check_options("Model", {"n_threads": n_threads})
+    rows = seen_through(data, model.features, model.missing)
+    resources = Resources(Threads(n_threads), data.memory_limit)
+    return rows, open_points(
+        rows.as_sources(), None, model.metric, resources, model.n_clusters
+    ).points
+
+
+def assigned(model: Model, data: Any, n_threads: int | None = None) -> Prediction:
+    """For the rows of `open_data`. If they are many, the labels and distances are `Mapped`."""
+    rows, points = _opened(model, data, n_threads)
+    labels, distances, cost = labelled(points, model.cluster_centers_, model.numbers)
+    filled, warnings = rows.gaps()
+    warnings += model.reach.warnings(distances)
+    return Prediction(labels, distances, cost * points.metric.loss_unit, filled, warnings)
+
+
 def load(path: AnyPath) -> Model:
-    """Read a file written by `save` or by `suremeans fit --model`. It can hold no code."""
+    """Read a model's file. It can hold no code.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Written by a model's or an estimator's `save`, or by `suremeans fit --model`.
+
+    Returns
+    -------
+    Model
+    """
     with open(path, "rb") as stream:
-        try:
-            archive = zipfile.ZipFile(stream)
-            header = json.load(_member(archive, "model.json"))
-            _require(header["format"] == _FORMAT and header["version"] >= 1)
-            if header["version"] <= VERSION:
-                member = _member(archive, "centers.npy")
-                centers = np.lib.format.read_array(member)
-                _require(not member.read(1))  # the checksum is tested at the end
-                return _checked(header, centers)
-        except Exception as error:  # zipfile, json and NumPy share no class of error
-            raise ValueError(f"{path} is damaged, or is not a suremeans model.") from error
+        return _read(stream, path)
+
+
+def _read(stream: BinaryIO, name: AnyPath) -> Model:
+    try:
+        archive = zipfile.ZipFile(stream)
+        header = json.load(_member(archive, "model.json"))
+        _require(header["format"] == _FORMAT and header["version"] >= 1)
+        if header["version"] <= VERSION:
+            member = _member(archive, "centers.npy")
+            centers = np.lib.format.read_array(member)
+            _require(not member.read(1))  # the checksum is tested at the end
+            return _checked(header, centers)
+    except Exception as error:  # zipfile, json and NumPy share no class of error
+        raise ValueError(f"{name} is damaged, or is not a suremeans model.") from error
     raise ValueError(
-        f"{path} is a version {header['version']} model, newer than this release reads "
+        f"{name} is a version {header['version']} model, newer than this release reads "
         f"(version {VERSION}). Upgrade suremeans."
     )
 
@@ -240,8 +344,5 @@ def _checked(header: Any, centers: Any) -> Model:
             settings = [feature.fill, feature.offset, feature.scale]
         _require(all(s is None or np.isfinite(s).sum() == feature.width for s in settings))
     centers = np.ascontiguousarray(centers, np.float32 if centers.itemsize == 4 else np.float64)
-    centers, missing = (
-        METRICS[header["metric"]].metric.project(centers),
-        map(str, header["missing"]),
-    )
+    centers, missing = METRICS[header["metric"]].project(centers), map(str, header["missing"])
     return Model(centers, features, numbers, reach, tuple(missing), header["metric"])

@@ -4,6 +4,7 @@ Pickle imports the module that a class once lay in, so those modules are made up
 hold only what pickles need. New pickles name nothing but the classes in `suremeans` itself.
 """
 
+import collections
 import pkgutil
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -16,11 +17,14 @@ _MODULES: dict[str, dict[str, str]] = {
     "estimator": {"KMeans": "suremeans:KMeans"},
     "minibatch": {},
     "minibatch.estimator": {"MiniBatchKMeans": "suremeans:MiniBatchKMeans"},
-    "minibatch.online": {"Online": "suremeans.algorithms.online.learner:Online"},
-    "minibatch.passes": {"Prepared": "suremeans.backends.cpu.running:Prepared"},
+    "minibatch.online": {"Online": _RECORD},
+    "minibatch.passes": {"Prepared": _UNUSED},
     "kernels": {},
-    "kernels.halves": {"Halves": "suremeans.backends.cpu.kernels.search.split_merge:Halves"},
+    "kernels.halves": {"Halves": f"{__name__}:_Halves"},
     "model": {"Model": "suremeans:Model", "Reach": "suremeans.api.model:Reach"},
+    "certificates.certificate": {"Certificate": "suremeans:Certificate"},
+    "choosing": {"Choice": "suremeans.algorithms.k_sweep:Choice"},
+    "many": {"Fits": "suremeans.api.fit_many:Fits"},
     "tables": {},
     "tables.features": {
         name: f"suremeans.inputs.tables.features:{name}"
@@ -35,6 +39,7 @@ _MODULES: dict[str, dict[str, str]] = {
         "_chunk_source": _UNUSED,
     },
 }
+_Halves = collections.namedtuple("_Halves", "means normals sums stats")
 
 
 def _label_chunk(question: list[Any], _number: int, _make: Any, chunk: Any, _weights: Any) -> Any:

@@ -10,9 +10,11 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, ImageOps
 
-from suremeans.algorithms.solve import Settings, solve
-from suremeans.inputs.matrices import as_shard, membership
+from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.solve import solve
+from suremeans.backends.cpu.build import shard_of
 from suremeans.progress import Listener
+from suremeans.util.arrays import membership
 from suremeans.util.types import Floats, Integers
 
 MOST_PIXELS = 150_000_000
@@ -58,7 +60,7 @@ def read_image(path: str) -> tuple[Integers, bytes | None]:
 
 
 def quantize(
-    pixels: Integers, settings: Settings, seed: int, listener: Listener | None = None
+    pixels: Integers, settings: Settings, seed: int, listener: Listener | None
 ) -> Quantized:
     packed = np.ascontiguousarray(pixels).view("<u4")[..., 0]
     distinct, counts = np.unique(packed, return_counts=True)
@@ -71,14 +73,11 @@ def quantize(
         kinds = len(np.unique(points[:, -1])) if points.shape[1] > 3 else 1
         if settings.k < kinds:
             raise ValueError(f"Keeping this image's transparency takes at least {kinds} colours.")
-        shard = as_shard(points, weights, reused=True)
+        shard = shard_of(points, weights, reused=True)
         found = solve(shard, settings, np.random.RandomState(seed), listener)
-        palette = _palette(colors, weights, found.labels, settings.k)
-        nearest = shard.nearest(_points(palette, points.shape[1]))
-        labels, error = (
-            nearest.labels,
-            (nearest.cost / packed.size / min(4, points.shape[1])) ** 0.5,
-        )
+        palette = _palette(colors, weights, shard.labels(found.centers), settings.k)
+        labels, _, cost = shard.nearest(_points(palette, points.shape[1]))
+        error = (cost / packed.size / min(4, points.shape[1])) ** 0.5
     used, labels = np.unique(labels, return_inverse=True)
     return Quantized(_looked_up(packed, distinct, labels), palette[used], len(colors), error)
 

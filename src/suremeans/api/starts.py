@@ -1,17 +1,16 @@
-"""What `init` and `n_init` mean, for both estimators."""
-
-from __future__ import annotations
+"""What `init` and `n_init` mean."""
 
 import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from suremeans.backends.cpu.rows import numbered
-from suremeans.backends.cpu.shard import Shard
-from suremeans.backends.streamed.stream import Stream
-from suremeans.inputs import checks
+from suremeans.backends.cpu.rows import read_only, rows_of
+from suremeans.backends.protocol import Resident, Streamed
+from suremeans.inputs.checks import as_centers, require_enough_rows
+from suremeans.inputs.entry import Opened, Resources, load_matrix
 from suremeans.util.types import Floats
 
 
@@ -32,18 +31,18 @@ def count_runs(model: Any, when_random: int, stacklevel: int) -> int:
 
 
 def as_start(
-    model: Any, X: Any, points: Shard | Stream, dtype: Any, rng: np.random.RandomState
+    init: Any, k: int, X: Any, opened: Opened[Resident | Streamed], rng: np.random.RandomState
 ) -> str | Callable[[], Floats]:
-    """The name of a seeding, or a source of checked centres. `points` are the rows of X."""
-    init, k = model.init, model.n_clusters
-    n, d = points.shape if isinstance(points, Stream) else points.rows.shape
-    checks.require_enough_rows(n, k)
+    """The name of a seeding, or a source of checked centres. X is what was opened."""
+    points, (n, d) = opened.points, opened.points.shape
+    require_enough_rows(n, k)
     if isinstance(init, str):
         return init
     if not callable(init):
-        return lambda: checks.as_centers(init, k, d, dtype)
-    if isinstance(points, Stream):
+        return as_centers(init, k, d, opened.dtype).copy
+    if points.is_streamed:
         raise ValueError("A callable init needs all rows in memory. Pass its centres instead.")
-    points.rows.require_finite(numbered(0, n))
-    matrix = checks.as_checked(X, model)
-    return lambda: checks.as_centers(init(matrix, k, random_state=rng), k, d, dtype)
+    X = load_matrix(X, Resources(points.threads))
+    rows_of(X, points.threads).require_finite()
+    X = X if sparse.issparse(X) else read_only(X)
+    return lambda: as_centers(init(X, k, random_state=rng), k, d, opened.dtype).copy()

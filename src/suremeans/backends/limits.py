@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suremeans.backends.cpu.kernels.search.offers import OFFERS
-from suremeans.util.types import Floats, Integers, Labels
+from suremeans.util.types import Floats, Integers
 
-MOST_ROWS = (2**31 - 1) // OFFERS  # arcs are numbered in int32
+MOST_ROWS = (2**31 - 1) // 6  # each row lists six clusters, and those entries are numbered in int32
 
 
 @dataclass(frozen=True)
@@ -40,17 +39,13 @@ class Limits:
             least = most
         return cls(n, k, least, least if least * k == n else min(most, n))
 
-    def sizes(self, labels: Labels) -> Integers:
-        return np.bincount(labels, minlength=self.k)
-
     def quotas(self, sizes: Integers, prices: Floats) -> Integers:
         """A cluster that charges must be full, and one that pays must have no row to spare."""
         at_no_price = sizes.clip(self.least, self.most)
         return np.where(prices > 0, self.most, np.where(prices < 0, self.least, at_no_price))
 
-    def displaced(self, labels: Labels) -> int:
-        """The fewest rows that must change cluster."""
-        sizes = self.sizes(labels)
+    def displaced(self, sizes: Integers) -> int:
+        """The fewest rows that must leave clusters of these sizes."""
         return int(max((sizes - self.most).clip(0).sum(), (self.least - sizes).clip(0).sum()))
 
     def for_sample(self, per_cluster: int) -> Limits:
@@ -58,18 +53,3 @@ class Limits:
         n = per_cluster * self.k
         least, most = (round(limit * n / self.n) for limit in (self.least, self.most))
         return Limits(n, self.k, least, most)
-
-    def forced(self, labels: Labels) -> Labels:
-        """Labels within the limits, by few changes and with no regard for distance."""
-        sizes = self.sizes(labels)
-        quotas = sizes.clip(self.least, self.most)
-        missing = self.n - quotas.sum()
-        room = self.most - quotas if missing > 0 else quotas - self.least
-        whole = max(int(room.sum()), 1)
-        shares = [int(total) * int(abs(missing)) // whole for total in room.cumsum()]
-        quotas += np.sign(missing) * np.diff(shares, prepend=0)
-        order = labels.argsort(kind="stable")
-        evicted = order[np.arange(self.n) >= (sizes.cumsum() - sizes + quotas).repeat(sizes)]
-        labels = labels.copy()
-        labels[np.sort(evicted)] = np.arange(self.k).repeat((quotas - sizes).clip(0))
-        return labels

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from suremeans.algorithms.solve import Settings, solve
-from suremeans.backends.cpu.shard import Assignment
+from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.solve import solve
+from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.protocol import Assignment
 from suremeans.certificates.check.problem import Problem
 from suremeans.certificates.deadline import Deadline
-from suremeans.inputs.matrices import as_shard
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Labels
 
 CLOSED = 1e-6  # a gap not worth narrowing
@@ -30,16 +32,18 @@ class Incumbent(NamedTuple):
         return 1 - max(bound, 0) / self.cost if self.cost > 0 else 0.0
 
 
-def assign(table: Any, weights: Floats | None, centers: Floats) -> Assignment:
+def assign(table: Any, weights: Floats | None, centers: Floats, threads: Threads) -> Assignment:
     if centers.ndim != 2 or centers.shape[1] != table.shape[1] or len(centers) == 0:
         raise ValueError(f"centers has shape {centers.shape}, but X has {table.shape[1]} columns.")
     if weights is not None and weights.shape != table.shape[:1]:
         raise ValueError(f"sample_weight has shape {weights.shape}: expected one per row.")
-    return as_shard(table, weights).nearest(np.ascontiguousarray(centers, _FLOAT64))
+    return shard_of(table, weights, threads=threads).nearest(
+        np.ascontiguousarray(centers, _FLOAT64)
+    )
 
 
 def incumbent_of(problem: Problem, centers: Floats) -> Incumbent:
-    nearest = assign(problem.rows, problem.weights, centers)
+    nearest = assign(problem.rows, problem.weights, centers, problem.threads)
     return Incumbent(centers, nearest.labels, nearest.squared_distances, nearest.cost)
 
 
@@ -57,6 +61,8 @@ def improve(problem: Problem, incumbent: Incumbent, deadline: Deadline) -> Incum
         ids = np.random.default_rng(0).choice(n, count, replace=False)
         rows, weights = rows[ids], weights[ids]
     settings = Settings(k, "k-means++", _FLOAT64, effort=5, time_limit=0.04 * deadline.left)
-    fit = solve(as_shard(rows, weights), settings, np.random.RandomState(0))
+    fit = solve(
+        shard_of(rows, weights, threads=problem.threads), settings, np.random.RandomState(0)
+    )
     found = incumbent_of(problem, fit.centers)
     return found if found.cost < incumbent.cost else incumbent

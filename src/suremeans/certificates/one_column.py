@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.kernels.search import cutting
-from suremeans.backends.cpu.one_column import optimal_centers
 from suremeans.certificates.check.problem import Problem, Proof
 from suremeans.certificates.check.reductions import merge
 from suremeans.certificates.check.runs import sorted_bound
-from suremeans.inputs.matrices import as_shard
 
 SECONDS_PER_ROW, SECONDS_PER_CLUSTER = 2e-6, 5e-5
 
@@ -21,9 +20,9 @@ SECONDS_PER_ROW, SECONDS_PER_CLUSTER = 2e-6, 5e-5
 def exact_proof(problem: Problem) -> Proof:
     merged, carry_back = merge(problem)
     centered = replace(merged, rows=merged.rows - merged.rows[len(merged.rows) // 2])
-    shard = as_shard(centered.rows, centered.weights)
+    shard = shard_of(centered.rows, centered.weights, threads=problem.threads)
     cost, with_one_more = (
-        shard.nearest(optimal_centers(shard, k, np.dtype(np.float64))).cost
+        shard.cost(shard.optimal_centers(k, np.dtype(np.float64)))
         for k in (problem.k, problem.k + 1)
     )
     penalty, n = max(cost - with_one_more, 0.0), len(merged.rows)

@@ -7,10 +7,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
 
 from suremeans.backends.cpu.kernels.compiler.stopwatch import now
-from suremeans.backends.cpu.shard import require_representable
 from suremeans.certificates import one_column, semidefinite
-from suremeans.certificates.certificate import HEADROOM, Certificate
-from suremeans.certificates.check.data import Posed, as_table, fingerprint
+from suremeans.certificates.check.data import Posed
 from suremeans.certificates.check.eigenvalues import spectral_bound
 from suremeans.certificates.check.problem import NOTHING, Problem, Proof
 from suremeans.certificates.deadline import Deadline
@@ -18,31 +16,32 @@ from suremeans.certificates.incumbent import CLOSED, Incumbent, assign, improve,
 from suremeans.certificates.lagrangian import lagrangian_proofs
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
 from suremeans.certificates.projection import principal_axes, projection_proofs, shares_along
+from suremeans.util.errors import require_representable
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
 DEFAULT_SECONDS = 10.0
+# A claim lies this far below its proof, so that a machine that rounds otherwise accepts it too.
+HEADROOM = 1e-10
 _LOW_DIMENSION = 4
 
 
-def prove(X: Any, centers: Floats, weights: Floats | None, deadline: Deadline) -> Certificate:
-    """Certify centres on an array or a sparse matrix. Weights are finite and not negative."""
-    table, centers = as_table(X), np.array(centers, np.float64, order="C")
+def prove(
+    table: Any, centers: Floats, weights: Floats | None, deadline: Deadline, threads: Threads
+) -> tuple[float, Proof]:
+    """The cost of the centres on the rows of `as_table`, and the best proof found in time."""
     started = now()
-    cost = float(assign(table, weights, centers).cost)
+    cost = float(assign(table, weights, centers, threads).cost)
     one_pass = now() - started
     require_representable(cost)
-    digest = fingerprint(table, weights)
-    posed = Posed(table, weights, len(centers), Threads())
+    posed = Posed(table, weights, len(centers), threads)
     prover = _Prover(posed.problem, deadline)
     # A search starts with another pass over the rows, so there must be time for one.
     if cost > 0 and len(centers) < len(posed.problem.weights) and 1.5 * one_pass < deadline.left:
         # Parts run on our own threads, and the other products are too small to share.
         with threadpool_limits(1, "blas"):
             prover.run(incumbent_of(posed.problem, posed.shrink(centers)))
-    bound, method, multipliers = prover.best
-    bound = posed.restore(bound) * (1 - HEADROOM)
-    return Certificate(cost, bound, method, len(centers), multipliers, centers, weights, digest)
+    return cost, prover.best._replace(bound=posed.restore(prover.best.bound) * (1 - HEADROOM))
 
 
 class _Prover:

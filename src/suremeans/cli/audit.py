@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from suremeans.cli.options import add_threads
 from suremeans.util.files import check_outputs, replacing
 
 
@@ -53,6 +54,7 @@ def register(commands: Any) -> None:
         help="write JSON to this file, or with no file, print it in place of the table",
     )
     add("--plot", type=Path, metavar="FILE", help="draw the results as .png, .svg or .pdf")
+    add_threads(parser)
     parser.set_defaults(run=run)
 
 

@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from suremeans.cli.options import add_command, add_files, add_search, progress, whole_number
 
-if TYPE_CHECKING:
-    from suremeans.api.fit_table import Job, Segmentation
-    from suremeans.api.large import Resources
-
-_BOUNDING = ("memory", "checkpoint", "scheduler")
 EXAMPLES = """\
   suremeans fit penguins.csv -k 3
   suremeans fit customers.csv -k 2..10 --id customer_id --out fit_table.csv \\
@@ -88,85 +82,58 @@ def _ks(text: str) -> int | range:
 
 
 def run(options: argparse.Namespace) -> int:
-    from suremeans.api import large
+    from suremeans.algorithms.settings import Settings
+    from suremeans.api.model import load
+    from suremeans.api.segmentation import Job, segment
     from suremeans.cli import io, resources
     from suremeans.cli.report import page, profile, terminal
+    from suremeans.inputs.entry import Resources
+    from suremeans.inputs.tables.learning import ColumnOptions
 
-    job = _job(options)
-    outputs = [options.model, options.report, options.checkpoint]
-    names = io.input_names(options, options.align_to, outputs)
-    on_dask, allowance = options.scheduler is not None, None
-    if _is_bounded(options, job, names):
-        allowance = resources.Allowance(options.memory, on_dask=on_dask)
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(resources.cluster(options.scheduler))
-        checkpoint = stack.enter_context(
-            resources.checkpoint(options.checkpoint, _essentials(options))
-        )
-        data = stack.enter_context(io.read(options, names, options.missing, allowance))
-        room = large.Resources(allowance.room, checkpoint, on_dask) if allowance else None
-        result, labelled = _fit(data, _with_names(job, options, data), room)
-        report = profile.profile(result)
+    search = {
+        name: getattr(options, name) for name in ("effort", "time_limit", "size_min", "size_max")
+    }
+    columns = ColumnOptions(missing=options.missing, weight=options.weight, scale=options.scale)
+    old = load(options.align_to) if options.align_to else None
+    job = Job(
+        options.k,
+        columns,
+        Settings(1, **search),
+        options.metric,
+        old,
+        options.seed,
+        options.certify,
+    )
+    names = io.input_names(
+        options, options.align_to, [options.model, options.report, options.checkpoint]
+    )
+    for option in (option for option in io.LIMITING if getattr(options, option) is not None):
+        if job.certify or (job.needs_all_rows and option != "memory"):
+            what = "--certify" if job.certify else "A size limit"
+            raise ValueError(f"{what} needs all the rows at once, so it cannot go with --{option}.")
+
+    with (
+        resources.cluster(options.scheduler),
+        resources.checkpoint(options.checkpoint, _essentials(options)) as checkpoint,
+        io.read(options, names, options.missing, job.needs_all_rows) as data,
+    ):
+        kinds = "columns", "ignore", "categorical", "id"
+        named: dict[str, Any] = {kind: _names(getattr(options, kind), data) for kind in kinds}
+        job = replace(job, columns=replace(columns, **named))
+        with progress() as listener:
+            allowed = Resources(checkpoint=checkpoint, on_dask=options.scheduler is not None)
+            result = segment(data, job, allowed, listener)
+        report = profile.profile(result, named["id"])
         files: dict[str, Callable[[BinaryIO], object]] = {}
         if options.model:
             files[options.model] = result.model.write
         if options.report:
             html = page.page(report, _title(options.files)).encode()
             files[options.report] = lambda stream: stream.write(html)
-        io.write(options.out, data, result.model, labelled, files)
-    summary = terminal.summary(report)
-    io.show(
-        options, summary, lambda: profile.as_json(report), result.warnings, [options.out, *files]
-    )
+        io.write(options.out, data, result.model, result, files)
+    summary, written = terminal.summary(report), [options.out, *files]
+    io.show(options, summary, lambda: profile.as_json(report), result.warnings, written)
     return 0
-
-
-def _fit(data: Any, job: Job, resources: Resources | None) -> tuple[Segmentation, Any]:
-    """The result, and whatever has the labels and distances of all rows."""
-    from suremeans.api import fit_table, large
-
-    with progress() as listener:
-        job = replace(job, listener=listener)
-        if resources:
-            return large.fit(data, job, resources)
-        result = fit_table.fit_whole(data, job)
-        return result, result
-
-
-def _with_names(job: Job, options: argparse.Namespace, data: Any) -> Job:
-    kinds = "columns", "ignore", "categorical", "id"
-    named: dict[str, Any] = {kind: _names(getattr(options, kind), data) for kind in kinds}
-    return replace(job, choices=replace(job.choices, **named))
-
-
-def _job(options: argparse.Namespace) -> Job:
-    from suremeans.api.fit_table import Job
-    from suremeans.api.model import load
-    from suremeans.inputs.tables.columns import ColumnOptions
-
-    return Job(
-        options.k,
-        ColumnOptions(missing=options.missing, weight=options.weight, scale=options.scale),
-        options.metric,
-        options.size_min,
-        options.size_max,
-        load(options.align_to) if options.align_to else None,
-        options.seed,
-        options.effort,
-        options.time_limit,
-        options.certify,
-    )
-
-
-def _is_bounded(options: argparse.Namespace, job: Job, names: list[str]) -> bool:
-    from suremeans.cli.resources import is_large
-
-    given = [option for option in _BOUNDING if getattr(options, option) is not None]
-    for option in given:
-        if job.certify or (job.limits_sizes and option != "memory"):
-            what = "--certify" if job.certify else "A size limit"
-            raise ValueError(f"{what} needs all the rows at once, so it cannot go with --{option}.")
-    return bool(given) or (not (job.certify or job.limits_sizes) and is_large(names))
 
 
 def _essentials(options: argparse.Namespace) -> dict[str, Any]:
@@ -188,7 +155,7 @@ def _title(files: list[str]) -> str:
 
 def _names(values: list[str], data: Any) -> list[str]:
     """Values are split at commas, unless a column's own name has one."""
-    match = getattr(data, "match", lambda _: None)
+    match = data.sample.match if hasattr(data, "sample") else lambda _: None
     return [
         name for value in values for name in ([value] if match(value) else value.split(",")) if name
     ]

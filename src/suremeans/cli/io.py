@@ -1,7 +1,5 @@
 """The input and output of the commands that label rows."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json
@@ -11,17 +9,20 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
-from suremeans.api.fit_table import Segmentation
 from suremeans.api.model import Model, Prediction
-from suremeans.backends.cpu.rows import NotFiniteError
-from suremeans.cli import resources
-from suremeans.inputs.labelling import Labelled
-from suremeans.inputs.tables import formats, writing
+from suremeans.api.segmentation import Segmentation
+from suremeans.cli.resources import room_for_data
+from suremeans.inputs.data import read_files
+from suremeans.inputs.parts import Parts
+from suremeans.inputs.paths import InputFile, expand
+from suremeans.inputs.tables import writing
 from suremeans.inputs.tables.features import Number
 from suremeans.inputs.tables.layout import Reading
-from suremeans.inputs.tables.table import Table
-from suremeans.util.files import STANDARD_STREAM, check_outputs, expand, replacing
+from suremeans.inputs.tables.runs import TableRuns
+from suremeans.util.files import STANDARD_STREAM, check_outputs, replacing
 from suremeans.util.text import printable
+
+LIMITING = "memory", "checkpoint", "scheduler"  # the options with which files are read in runs
 
 
 def input_names(
@@ -42,51 +43,28 @@ def read(
     options: argparse.Namespace,
     names: Sequence[str],
     missing: Sequence[str],
-    allowance: resources.Allowance | None,
-) -> Iterator[Any]:
-    """The data: whole, unless there is an allowance to keep to."""
-    reading = Reading(
-        options.encoding,
-        options.separator,
-        {"point": ".", "comma": ","}.get(options.decimal),
-        options.sheet,
-        options.header_row,
-        options.skip_footer,
-    )
-    opened = (
-        resources.opened(names, reading, missing, allowance)
-        if allowance
-        else _whole(names, reading)
-    )
-    with opened as data:
+    needs_all: bool = False,
+) -> Iterator[TableRuns | Parts]:
+    """The data, within a memory limit if an option calls for one or the files are large."""
+    given: Any = vars(options) | {"decimal": {"point": ".", "comma": ","}.get(options.decimal)}
+    reading = Reading(**{name: given[name] for name in vars(Reading())})
+    is_limited = any(given.get(option) is not None for option in LIMITING)
+    files = [InputFile(name, may_hold=not is_limited) for name in names]
+    is_table, on_dask = files[0].kind != "npy", given.get("scheduler") is not None
+    with room_for_data(options.memory, is_table=is_table, on_dask=on_dask) as room:
+        data = read_files(
+            files, missing, reading, room if is_limited else None, needs_all=needs_all
+        )
         if options.out:
             writing.check_size(options.out, data)
         yield data
-
-
-@contextlib.contextmanager
-def _whole(names: Sequence[str], reading: Reading) -> Iterator[Any]:
-    shown = list(map(formats.shown_name, names))
-    parts = [formats.read_file(*pair, reading) for pair in zip(names, shown, strict=True)]
-    data = formats.joined(shown, parts)
-    lengths = [part.shape[0] for part in parts if not isinstance(part, Table)]
-    del parts
-    try:
-        yield data
-    except NotFiniteError as error:
-        row, column, value, _ = error.args
-        for name, length in zip(shown, lengths, strict=False):
-            if row < length:
-                raise NotFiniteError(row, column, value, name) from None
-            row -= length
-        raise
 
 
 def write(
     out: str | None,
     data: Any,
     model: Model,
-    result: Prediction | Segmentation | Labelled,
+    result: Prediction | Segmentation,
     others: Mapping[str, Callable[[BinaryIO], object]],
 ) -> None:
     """No file is put in place, and no row is printed, until all are complete."""
@@ -114,18 +92,6 @@ def _print_rows(rows: BinaryIO) -> None:
         shutil.copyfileobj(rows, sys.stdout.buffer)
 
 
-def _print_json(record: dict[str, Any]) -> None:
-    """An item at a time, since the text of many centres is large."""
-    for number, (key, value) in enumerate(record.items()):
-        print(", " if number else "{", json.dumps(key), ": ", sep="", end="")
-        if isinstance(value, list) and value:
-            sys.stdout.writelines((", " if j else "[") + json.dumps(x) for j, x in enumerate(value))
-            print(end="]")
-        else:
-            print(end=json.dumps(value))
-    print("}")
-
-
 def show(
     options: argparse.Namespace,
     summary: str,
@@ -136,7 +102,8 @@ def show(
     """`record` is called only for --json."""
     stream = sys.stderr if options.out == STANDARD_STREAM else sys.stdout
     if options.json:
-        _print_json(record())
+        json.dump(record(), sys.stdout)
+        print()
     else:
         print(summary, file=stream)
         if names := [name for name in written if name and name != STANDARD_STREAM]:

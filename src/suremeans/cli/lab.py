@@ -5,6 +5,9 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from suremeans.cli.options import add_threads
+from suremeans.util.text import aligned
+
 
 def register(commands: Any) -> None:
     parser = commands.add_parser("lab", help="hard instances for k-means++, and their exact laws")
@@ -26,6 +29,7 @@ def register(commands: Any) -> None:
     reproduce.add_argument("--out", type=Path, required=True, metavar="DIR")
     reproduce.add_argument("--runs", type=int, default=500, help="per chance (default: 500)")
     reproduce.add_argument("--seed", type=int, default=0, help="default: 0")
+    add_threads(reproduce)
     reproduce.set_defaults(run=_reproduce)
 
     save = actions.add_parser("save", help="write an instance to a file")
@@ -62,7 +66,7 @@ def _law(options: argparse.Namespace) -> int:
         ("E[X], E[Y]", f"{found.expected_x:.6g}, {found.expected_y:.6g}"),
     ]
     print(f"Vanilla k-means++ on simplex(k={k}, delta_squared={delta_squared:.12g})")
-    print(text.aligned(rows))
+    print(*aligned(rows), sep="\n")
     if plan and not plan.proved:
         unmet = ", ".join(f"({number})" for number, holds in plan.holds.items() if not holds)
         print(f"Theorem 1 guarantees nothing at this k: its proof needs {unmet}, false here.")

@@ -7,10 +7,11 @@ parsed arguments and returns the exit status. Heavy imports wait inside `run`, s
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NoReturn
 
 from suremeans import __version__
@@ -48,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     try:
-        with needing_extras():
+        with needing_extras(), _at_most(getattr(options, "threads", None)):
             status = int(options.run(options))
         sys.stdout.flush()
         return status
@@ -63,6 +64,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("There is not enough memory for this input.")
     except KeyboardInterrupt:
         return 130
+
+
+@contextlib.contextmanager
+def _at_most(threads: int | None) -> Iterator[None]:
+    """Our own pool, BLAS, Arrow and polars all obey these variables, if they are set in time."""
+    names = ("OMP_NUM_THREADS", "POLARS_MAX_THREADS") if threads else ()
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    os.environ.update(dict.fromkeys(names, str(threads)))
+    try:
+        yield
+    finally:
+        for name in names:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _fail(message: str) -> int:

@@ -16,6 +16,7 @@ def add_command(commands: Any, name: str, summary: str, examples: str) -> argpar
         epilog=f"examples:\n{examples}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    add_threads(parser)
     return parser
 
 
@@ -42,6 +43,15 @@ def _separator(text: str) -> str:
     if len(text.encode()) != 1 or text in '"\r\n':
         raise argparse.ArgumentTypeError("expected one character, tab or space")
     return text
+
+
+def add_threads(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--threads",
+        type=lambda text: whole_number(text, 1),
+        metavar="N",
+        help="the most threads to use (default: all that the process may)",
+    )
 
 
 def add_search(parser: argparse.ArgumentParser) -> None:

@@ -23,25 +23,22 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     from dataclasses import replace
 
-    from suremeans.api import large
-    from suremeans.api.fit_table import tally
-    from suremeans.api.model import load
-    from suremeans.cli import io, resources
+    from suremeans.api.clusters import cluster_sizes
+    from suremeans.api.model import assigned, load
+    from suremeans.cli import io
     from suremeans.cli.report.profile import cost_text
-    from suremeans.cli.report.terminal import aligned
+    from suremeans.cli.report.terminal import indented
     from suremeans.util.text import counted, printable, quoted
 
     model = load(options.model)
     model = replace(model, missing=(*model.missing, *options.missing))
-    names = io.input_names(options, options.model)
-    is_bounded = options.memory is not None or resources.is_large(names)
-    allowance = resources.Allowance(options.memory) if is_bounded else None
-    with io.read(options, names, model.missing, allowance) as data:
-        result = large.assign(data, model, allowance.room) if allowance else model.assign(data)
+    with io.read(options, io.input_names(options, options.model), model.missing) as data:
+        result = assigned(model, data)
         io.write(options.out, data, model, result, {})
 
-    n, numbers, notes = len(result.labels), model.numbers.tolist(), getattr(data, "notes", ())
-    sizes = tally(result.labels, model.numbers).tolist()
+    n, numbers = len(result.labels), model.numbers.tolist()
+    notes = data.sample.notes if hasattr(data, "sample") else ()
+    sizes = cluster_sizes(result.labels, model.numbers).tolist()
     table = [
         [str(j), f"{size:,}", f"{size / n:.1%}"] for j, size in zip(numbers, sizes, strict=True)
     ]
@@ -53,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
             f"{quoted(name)}: {counted(count, 'cell')} filled"
             for name, count in result.filled.items()
         ),
-        *aligned([["cluster", "rows", "share"], *table]),
+        *indented([["cluster", "rows", "share"], *table]),
         *([] if options.out else ["Give --out FILE for each row's cluster."]),
     ]
     record = {

@@ -32,7 +32,7 @@ def register(commands: Any) -> None:
 def run(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from suremeans.algorithms.solve import Settings
+    from suremeans.algorithms.settings import Settings
     from suremeans.api import quantize
     from suremeans.util.files import check_outputs, replacing
     from suremeans.util.text import counted, printable
@@ -41,11 +41,7 @@ def run(options: argparse.Namespace) -> int:
     pixels, profile = quantize.read_image(options.image)
     kind = quantize.check_format(options.out, pixels)
     settings = Settings(
-        options.k,
-        "k-means++",
-        np.dtype(np.float32),
-        effort=options.effort,
-        time_limit=options.time_limit,
+        options.k, dtype=np.float32, effort=options.effort, time_limit=options.time_limit
     )
     with progress() as listener:
         result = quantize.quantize(pixels, settings, options.seed, listener)

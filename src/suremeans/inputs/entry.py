@@ -1,119 +1,150 @@
-"""What users pass to the estimator that is read a block at a time."""
-
-from __future__ import annotations
+"""The one way in: from anything that a user may pass to points, resident or streamed."""
 
 import itertools
-import os
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from suremeans.backends.cpu.rows import Rows
-from suremeans.backends.memory import FitOptions, limit_in_bytes
-from suremeans.backends.streamed.sources import (
-    ArraySource,
-    RowsSource,
-    Source,
-    Weighted,
-    require_one_each,
-)
+from suremeans.algorithms.allocation import fit_bytes
+from suremeans.algorithms.settings import Settings
+from suremeans.backends import memory
+from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.protocol import Points, Resident, Streamed
+from suremeans.backends.streamed.block_tasks import finite_rows
+from suremeans.backends.streamed.checkpoint import Checkpoint
+from suremeans.backends.streamed.points import StreamedPoints
+from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
-from suremeans.inputs import checks, numeric_files
-from suremeans.inputs.matrices import as_matrix, is_dask, require_valid_weights
+from suremeans.inputs.checks import as_weights, checked_weights
+from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
+from suremeans.inputs.sources import Sources, as_sources, parts_of
+from suremeans.util.arrays import stacked
+from suremeans.util.errors import INPUT_NAME
+from suremeans.util.scratch import Mapped, gathered
 from suremeans.util.threads import Threads
 
-Limit = float | str | None
+
+@dataclass(frozen=True)
+class Resources:
+    """What a call may use. Without a memory limit, rows that are not in memory get the default."""
+
+    threads: Threads = field(default_factory=Threads)
+    memory_limit: float | str | None = None
+    checkpoint: Checkpoint | None = None
+    on_dask: bool = False  # whether Dask's workers read the sources
+
+    @property
+    def limit(self) -> int:
+        given = self.memory_limit
+        return memory.DEFAULT_LIMIT if given is None else memory.as_bytes(given)
 
 
-def _is_path(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike)
+Kind = TypeVar("Kind", bound=Points, covariant=True)
 
 
-def _is_frame(X: Any) -> bool:
-    return hasattr(X, "columns")
+class Opened(NamedTuple, Generic[Kind]):
+    points: Kind
+    dtype: np.dtype[np.floating]  # that suits the centres
+    weight_unit: float  # the caller's weight, for a weight of one inside
+    names: list[Any] | None  # of the columns
+
+    @property
+    def loss_unit(self) -> float:
+        """The loss that the caller sees, for a cost of one inside."""
+        return self.weight_unit * self.points.metric.loss_unit
 
 
-def is_streamed(X: Any) -> bool:
-    if isinstance(X, list | tuple):
-        return len(X) > 0 and (_is_path(X[0]) or len(getattr(X[0], "shape", ())) == 2)
-    return _is_path(X) or is_dask(X)
-
-
-def _parts(X: Any) -> Sequence[Any]:
-    return X if isinstance(X, list | tuple) else [X]
-
-
-def as_stream(
-    X: Any, sample_weight: Any, k: int, limit: Limit, metric: str, n_threads: int | None
-) -> tuple[Stream, float]:
-    """The stream, and the unit of its weights."""
-    allowed, parts = limit_in_bytes(limit), _parts(X)
+def open_points(
+    X: Any, weights: Any, metric: str, resources: Resources, k: int, fit: Settings | None = None
+) -> Opened[Resident | Streamed]:
+    """The rows of X, ready for one pass with k centres, or for a `fit` with at most k."""
     if is_dask(X):
-        from suremeans.backends.streamed.dask import CollectionStream
+        from suremeans.backends.streamed.dask import stream_of
 
-        return CollectionStream(X, sample_weight, k, allowed, metric, n_threads), 1.0
-    if all(map(_is_path, parts)):
-        sources = numeric_files.open_sources(list(map(os.fspath, parts)), allowed)
-    else:
-        order, threads = numeric_files.ColumnOrder(), Threads(n_threads)
-        sources = [_as_source(part, f"X[{at}]", order, threads) for at, part in enumerate(parts)]
-    sources, unit = _weighted(sources, sample_weight)
-    return Stream(sources, k, allowed, metric, n_threads), unit
-
-
-def _as_source(part: Any, name: str, order: numeric_files.ColumnOrder, threads: Threads) -> Source:
-    if is_dask(part) or _is_path(part):
-        raise ValueError("A list must hold only arrays in memory, or only file names.")
-    if getattr(part, "shape", (1,))[0] == 0:
-        return ArraySource(np.empty(part.shape, bool), name)  # so that it has no say in the type
-    if not _is_frame(part):
-        return ArraySource(as_matrix(part), name)
-    columns = order.arrange(name, list(part.columns))
-    part = part if columns == list(part.columns) else part[columns]
-    return RowsSource(*checks.as_rows(part, threads, None), name)
+        lazy = stream_of(
+            X, weights, k, resources.limit, metric, resources.threads, reused=bool(fit)
+        )
+        return Opened(StreamedPoints(lazy), center_type(lazy.footprint.dtype), 1.0, column_names(X))
+    is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
+    if isinstance(X, Sources) or parts_of(X) or (fit and is_limited):
+        X = as_sources(X, resources.limit)
+        if _must_stream(X, k, fit, resources):
+            return _streamed(X, weights, metric, resources, k)
+    return open_resident(X, weights, metric, resources, is_fit=bool(fit))
 
 
-def stream_if_large(
-    X: Any, rows: Rows, dtype: Any, sample_weight: Any, plan: FitOptions, model: Any
-) -> tuple[Stream, float] | None:
-    """As `as_stream`, if fitting these rows of X whole might pass the estimator's limit."""
-    if model.memory_limit is None and not isinstance(X, np.memmap):
-        return None
-    can_slice = sparse.issparse(X) or isinstance(X, np.memmap) or checks.is_plain_array(X)
-    source: Source = ArraySource(X) if can_slice else RowsSource(rows, dtype)
-    k, allowed = int(model.n_clusters), limit_in_bytes(model.memory_limit)
-    if measure([source], k)[1].following(plan).can_hold(rows.shape[0], allowed):
-        return None
-    sources, unit = _weighted([source], sample_weight)
-    return Stream(sources, k, allowed, model.metric, model.n_threads), unit
+def open_resident(
+    X: Any, weights: Any, metric: str, resources: Resources, *, is_fit: bool, least_unit: float = 0
+) -> Opened[Resident]:
+    """The same in memory, as some calls need. `least_unit` is the unit of earlier weights."""
+    X, name, names = _in_one_piece(X, resources)
+    rows, dtype = as_rows(X, resources.threads, name)
+    weights, unit = as_weights(weights, rows.shape[0], least_unit)
+    shard = shard_of(rows, weights, metric, resources.threads, reused=is_fit)
+    if is_fit and shard.is_weighted and not shard.weights.any():  # the metric has taken all weight
+        raise ValueError(shard.metric.weightless)
+    return Opened(shard, dtype, unit, names)
 
 
-def _weighted(sources: list[Source], sample_weight: Any) -> tuple[list[Source], float]:
+def load_matrix(X: Any, resources: Resources) -> Any:
+    """All of X, as an array of numbers or a CSR matrix."""
+    return as_matrix(_in_one_piece(X, resources)[0])
+
+
+def _must_stream(found: Sources, k: int, fit: Settings | None, resources: Resources) -> bool:
+    limit, is_whole = resources.limit, found.whole is not None
+    if resources.checkpoint or resources.on_dask:
+        return True
+    if limit == memory.NO_LIMIT and is_whole:
+        return False
+    if fit is None or not (found.may_join or fit.limits_sizes):
+        return True
+    (n, _), footprint = measure(found.parts, k)
+    needed = int(fit_bytes(footprint, n, fit) + n * footprint.row_bytes * (not is_whole))
+    if needed > limit and fit.limits_sizes:
+        raise memory.TooLittleMemoryError(limit, needed, "size limits, which need all rows at once")
+    return needed > limit
+
+
+def _streamed(
+    found: Sources, weights: Any, metric: str, resources: Resources, k: int
+) -> Opened[Streamed]:
+    kind, sources, unit = Stream, found.parts, 1.0
+    if resources.on_dask:
+        from suremeans.backends.streamed.dask import DaskStream
+
+        kind = DaskStream
+    shape, footprint = measure(sources, k)
+    if weights is not None:
+        sources, unit = _weighted(sources, weights)
+    stream = kind(sources, shape, footprint, resources.limit, metric, resources.threads)
+    points = StreamedPoints(stream, resources.checkpoint)
+    return Opened(points, center_type(footprint.dtype), unit, found.names)
+
+
+def _weighted(sources: list[Source], weights: Any) -> tuple[list[Source], float]:
     """Weights are converted a block at a time, since a copy of all could pass the limit."""
-    if sample_weight is None:
-        return sources, 1.0
-    *ends, n = itertools.accumulate(source.shape[0] for source in sources)
-    weights = np.asarray(sample_weight)
-    if weights.dtype.kind not in "biuf":
-        weights = weights.astype(np.float64)
-    if weights.ndim == 0:
-        weights = np.broadcast_to(weights, n)
-    require_one_each(weights.shape, n)
-    require_valid_weights(weights)
-    _, unit = checks.as_weights([weights.max()], 1)
-    parts = zip(sources, np.split(weights, ends), strict=True)
-    return [Weighted(source, own, unit) for source, own in parts], unit
-
-
-def stand_in(X: Any, width: int) -> Any:
-    """Something small with the columns of X, and their names if it has any."""
-    if is_dask(X):
-        return X._meta if _is_frame(X) else np.empty((1, width))
-    parts = _parts(X)
-    if _is_path(parts[0]):
-        named = numeric_files.header(list(map(os.fspath, parts)))
+    cuts, unit = [0, *itertools.accumulate(source.shape[0] for source in sources)], 1.0
+    if isinstance(weights, Mapped):  # a table's, which were checked as they were read
+        parts: Any = itertools.starmap(weights.part, itertools.pairwise(cuts))
     else:
-        named = next((part for part in parts if _is_frame(part) and len(part)), None)
-    return np.empty((1, width)) if named is None else named
+        weights, unit = checked_weights(weights, cuts[-1])
+        parts = np.split(weights, cuts[1:-1])
+    return [Weighted(source, own, unit) for source, own in zip(sources, parts, strict=True)], unit
+
+
+def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | None]:
+    """The rows, their name in messages, and the names of their columns."""
+    if not (isinstance(X, Sources) or parts_of(X)):
+        return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
+    parts, names, X, _ = as_sources(X, resources.limit)
+    if X is None:  # the copy is checked for NaN, while it is known which part a row is from
+        shape, footprint = measure(parts, 1)
+        stream = Stream(parts, shape, footprint, resources.limit, "euclidean", resources.threads)
+        if any(sparse.issparse(getattr(source, "X", None)) for source in parts):
+            X = stacked(list(stream.each(finite_rows)))
+        else:
+            X = gathered(stream.each(finite_rows), shape[0], footprint.dtype, on_disk=False)
+    return X, parts[0].name, names

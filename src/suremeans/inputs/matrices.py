@@ -1,77 +1,88 @@
-"""Arrays and sparse matrices for the commands and saved models, which avoid scikit-learn."""
+"""Rows in memory, in whatever form the user has them: arrays, sparse matrices, frames and lists."""
 
-from __future__ import annotations
-
+import itertools
 import math
-import os
 import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.rows import rows_of
-from suremeans.backends.cpu.shard import Shard
+from suremeans.backends.cpu.rows import ColumnRows, Rows, rows_of
+from suremeans.util.arrays import BLOCK_BYTES
+from suremeans.util.errors import INPUT_NAME
 from suremeans.util.threads import Threads
-from suremeans.util.types import Floats, Integers
 
 
-def is_dask(data: Any) -> bool:
-    return "dask" in sys.modules and hasattr(data, "__dask_graph__")
+def is_dask(X: Any) -> bool:
+    return "dask" in sys.modules and hasattr(X, "__dask_graph__")
 
 
-def is_table(data: Any) -> bool:
-    return hasattr(data, "columns") or hasattr(data, "cells")
-
-
-def require_loaded(data: Any) -> None:
-    first = data[0] if isinstance(data, list | tuple) and data else data
-    if isinstance(first, str | os.PathLike) or (is_dask(first) and is_table(first)):
-        raise ValueError(
-            "Expected rows in memory, not file names or a Dask frame. Load them, or use "
-            "KMeans or the suremeans command."
-        )
-
-
-def as_matrix(data: Any) -> Any:
-    X = sparse.csr_array(data) if sparse.issparse(data) else np.asarray(data)
-    if np.ma.is_masked(data):
-        raise ValueError("The array has masked values. Fill or drop them before clustering.")
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"Expected rows and columns of numbers, not an array of shape {X.shape}.")
-    if X.dtype.kind not in "biuf":
-        raise ValueError(f"Expected an array of real numbers, not of {X.dtype}.")
-    return X
-
-
-def as_shard(
-    X: Any, weights: Floats | None = None, *, metric: str = "euclidean", reused: bool = False
-) -> Shard:
-    threads = Threads()
-    return METRICS[metric](rows_of(X, threads), weights, threads, reused=reused)
-
-
-def require_valid_weights(weights: Floats, first_row: int = 0) -> None:
-    if not (weights.min() >= 0 and weights.max() < math.inf):
-        row = np.flatnonzero(~((weights >= 0) & (weights < math.inf)))[0]
-        value = weights[row]
-        fault = "NaN" if np.isnan(value) else "infinity" if value > 0 else "a negative value"
-        raise ValueError(
-            f"sample_weight contains {fault} at row {first_row + row} (counting from 0)."
-        )
+def column_names(X: Any) -> list[Any] | None:
+    """Those of a data frame, or None for anything else."""
+    return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
 
 
 def center_type(stored: np.dtype[Any]) -> np.dtype[np.floating]:
     return np.dtype(np.float32 if stored == np.float32 else np.float64)
 
 
-def dense(X: Any) -> Floats:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, np.float64)
+def as_matrix(X: Any) -> Any:
+    """X as an array of numbers or a CSR matrix, with no copy if it is one.
+
+    A missing value becomes NaN, which the first pass over the rows finds. Callers of scikit-learn
+    know the wording of these errors.
+    """
+    if _is_frame(X, "pandas") and not all(isinstance(dtype, np.dtype) for dtype in X.dtypes):
+        is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
+        X = X.sparse.to_coo() if is_sparse else X.to_numpy(np.float64, na_value=np.nan)
+    elif np.ma.is_masked(X):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    X = X if sparse.issparse(X) else np.asarray(X.to_numpy() if _is_frame(X, "polars") else X)
+    if X.ndim != 2:
+        advice = " Reshape your data with reshape(-1, 1) for one column, or (1, -1) for one row."
+        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead.{advice * (X.ndim < 2)}")
+    if 0 in X.shape:
+        raise ValueError(
+            f"Found array with 0 {'feature' if X.shape[0] else 'sample'}(s) (shape={X.shape}) "
+            "while a minimum of 1 is required."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError(
+            "Complex data not supported. Pass the real and imaginary parts as columns."
+        )
+    X = X if X.dtype.kind in "biuf" else X.astype(np.float64)
+    return X.tocsr() if sparse.issparse(X) else X
 
 
-def membership(labels: Integers, k: int, weights: Floats | None) -> Any:
-    """A sparse matrix that sums the weighted rows of each cluster."""
-    n = len(labels)
-    entries = np.ones(n) if weights is None else weights
-    return sparse.csc_array((entries, labels, np.arange(n + 1)), shape=(k, n))
+def as_rows(X: Any, threads: Threads, name: str = INPUT_NAME) -> tuple[Rows, np.dtype[np.floating]]:
+    """A reader of X, and the type of centres that suits it."""
+    if found := frame_rows(X):
+        return found
+    X = as_matrix(X)
+    return rows_of(X, threads, name), center_type(X.dtype)
+
+
+def frame_rows(X: Any) -> tuple[Rows, np.dtype[np.floating]] | None:
+    """The same for a large data frame of numbers, whose columns are read where they lie."""
+    runs: list[list[NDArray[Any]]] = []
+    if hasattr(X, "columns") and 8 * math.prod(getattr(X, "shape", ())) > BLOCK_BYTES:
+        if _is_frame(X, "polars"):
+            ends = {end for column in X for end in itertools.accumulate(column.chunk_lengths())}
+            pieces = itertools.pairwise(sorted({0, *ends}))
+            runs = [[column[start:stop].to_numpy() for column in X] for start, stop in pieces]
+        elif _is_frame(X, "pandas") and all(map(_is_dense_number, X.dtypes)):
+            runs = [[column.to_numpy() for _, column in X.items()]]
+    columns = [column for run in runs for column in run]
+    if not (columns and all(ColumnRows.can_gather(c) and c.ndim == 1 for c in columns)):
+        return None
+    return ColumnRows(runs), center_type(np.result_type(*{column.dtype for column in columns}))
+
+
+def _is_frame(X: Any, library: str) -> bool:
+    return isinstance(X, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def _is_dense_number(dtype: Any) -> bool:
+    return dtype.kind in "biuf" and not hasattr(dtype, "fill_value")

@@ -1,96 +1,60 @@
-"""The sources of Parquet and CSV files that hold only numbers."""
+"""Tables that hold only numbers, with their values as they are."""
 
-from __future__ import annotations
-
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import polars as pl
 import pyarrow as pa
 
 from suremeans.backends.streamed.sources import Block, Source
-from suremeans.inputs import numeric_files
-from suremeans.inputs.tables import cells, parquet, roles
-from suremeans.inputs.tables.formats import runs_of
-from suremeans.inputs.tables.layout import Reading
-from suremeans.inputs.tables.runs import LargeTable
-from suremeans.inputs.tables.table import Table, unnamed
-from suremeans.util.files import kind_of_file
-from suremeans.util.scratch import Scratch
+from suremeans.inputs.paths import InputFile
+from suremeans.inputs.tables import cells, formats, parquet, roles
+from suremeans.inputs.tables.table import unnamed
+from suremeans.util.scratch import Mapped, Scratch
 from suremeans.util.text import listed, quoted
 
-_LEAST_PARSED, _MOST_PARSED = 1 << 18, 16 << 20  # bytes at once
-_USE_THE_COMMAND = "`suremeans fit` takes tables that hold more than numbers."
+Arrange = Callable[[str, list[str], list[str] | None], list[str]]  # see `ColumnOrder.arrange`
+
+_LEAST_LIMIT, _MOST_LIMIT = 3 << 20, 192 << 20  # for parsing, which more memory does not speed up
+_USE_THE_COMMAND = "`suremeans fit` and `fit_table` take tables that hold more than numbers."
 
 
-def header(name: str) -> pl.DataFrame | None:
-    """An empty frame of the columns used, unless they have no names. One list is an array."""
-    if kind_of_file(name, name) == "text":
-        names = _headed(next(iter(runs_of(name, name, Reading(), _LEAST_PARSED)())))
-        has_names = names != list(map(unnamed, range(len(names))))
-        return pl.DataFrame(schema=names) if has_names else None
-    with parquet.opened(name, name) as file:
-        types = _numeric_types(file.schema_arrow, name)
-    if not any(map(_is_list, types.values())):
-        return pl.DataFrame(schema=list(types))
-    names = [f"{column}[{j}]" for column in types for j in range(_first_length(name, column))]
-    return pl.DataFrame(schema=names) if len(types) > 1 else None
-
-
-def _headed(table: Table) -> list[str]:
-    pairs = zip(table.cells.columns, table.headers, strict=True)
-    return [column for column, header in pairs if header.strip()]
-
-
-def open_text(name: str, order: numeric_files.ColumnOrder, limit: int) -> list[Source]:
-    """Text is dear to parse, so its values are put in a temporary file."""
-    size = max(_LEAST_PARSED, min(limit // 12, _MOST_PARSED))
-    table = LargeTable([runs_of(name, name, Reading(), size)], Reading(), (), size)
-    columns = order.arrange(name, _headed(table.sample))
-    X = Scratch(shared=True).reserve(np.float64, table.n_rows, len(columns))
+def parsed(file: InputFile, arrange: Arrange, limit: int) -> Mapped:
+    """The columns that have a header. Cells are dear to parse, so they go to a temporary file."""
+    table = formats.from_files([file], None, (), max(_LEAST_LIMIT, min(limit, _MOST_LIMIT)))
+    pairs = zip(table.sample.cells.columns, table.sample.headers, strict=True)
+    own = [column for column, header in pairs if header.strip()]
+    columns = arrange(file.name, own, None if own == list(map(unnamed, range(len(own)))) else own)
+    X = Scratch(shared=True).reserve(np.float64, table.shape[0], len(columns))
     for rows, run in table.runs(columns):
         values = np.column_stack([cells.read_numbers(run, column).values for column in columns])
         for index, j in np.argwhere(~np.isfinite(values))[:1].tolist():
             cell = quoted(run.cells[index, columns[j]] or "")
             raise run.fault(index, columns[j], f"{cell} is no finite number. {_USE_THE_COMMAND}")
         X[rows] = values
-    return numeric_files.split(X, name)
+    return X
 
 
-@dataclass(frozen=True)
 class ParquetSource:
-    """Some row groups of a file."""
+    """Some row groups of a file. `widths` has the number of values in each column."""
 
-    path: str
-    name: str
-    widths: dict[str, int]  # of each column
-    dtype: np.dtype[Any]
-    groups: range = range(0)
-    rows: range = range(0)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.rows), sum(self.widths.values())
-
-    @property
-    def row_bytes(self) -> float:
-        return self.shape[1] * self.dtype.itemsize
+    def __init__(
+        self, file: InputFile, widths: dict[str, int], dtype: Any, groups: range, rows: range
+    ) -> None:
+        self._file, self._widths, self._groups, self._rows = file, widths, groups, rows
+        self.name, self.dtype, self.shape = file.name, dtype, (len(rows), sum(widths.values()))
+        self.row_bytes = self.shape[1] * dtype.itemsize
 
     def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
-        start, columns = self.rows.start, list(self.widths)
-        for batch in parquet.batches(
-            self.path, self.name, most_bytes, most_rows, columns, self.groups
-        ):
+        start, columns = self._rows.start, list(self._widths)
+        for batch in parquet.batches(self._file, most_bytes, most_rows, columns, self._groups):
             parts = [self._values(batch[column], column, start) for column in columns]
             X = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1, dtype=self.dtype)
             yield Block(X, None, start)
             start += len(batch)
 
     def _values(self, array: Any, column: str, start: int) -> Any:
-        width = self.widths[column]
+        width = self._widths[column]
 
         def refuse(faulty: Any, what: str, per_row: int = 1) -> None:
             for index in np.flatnonzero(faulty)[:1]:
@@ -107,24 +71,30 @@ class ParquetSource:
         return array.to_numpy(zero_copy_only=False).reshape(-1, width)
 
 
-def open_parquet(name: str, order: numeric_files.ColumnOrder) -> list[Source]:
-    with parquet.opened(name, name) as file:
-        types = _numeric_types(file.schema_arrow, name)
-        counts = [file.metadata.row_group(g).num_rows for g in range(file.num_row_groups)]
-    columns = order.arrange(name, list(types))
+def parquet_sources(
+    file: InputFile, arrange: Arrange, most_rows: int, most_bytes: int
+) -> list[Source]:
+    with parquet.opened(file) as opened:
+        types = _numeric_types(opened.schema_arrow, file.name)
+        counts = [opened.metadata.row_group(g).num_rows for g in range(opened.num_row_groups)]
     if not any(counts):
-        raise ValueError(f"{name} has no rows.")
-    widths = {c: _first_length(name, c) if _is_list(types[c]) else 1 for c in columns}
+        raise ValueError(f"{file.name} has no rows.")
+    widths = {c: _first_length(file, c) if _is_list(kind) else 1 for c, kind in types.items()}
+    names: list[str] | None = list(types)
+    if any(map(_is_list, types.values())):  # a lone list is an array, whose columns have no names
+        names = [f"{c}[{j}]" for c in types for j in range(widths[c])] if len(types) > 1 else None
+    widths = {column: widths[column] for column in arrange(file.name, list(types), names)}
     elements = (kind.value_type if _is_list(kind) else kind for kind in types.values())
     dtype = np.result_type(*{kind.to_pandas_dtype() for kind in elements})
-    source = ParquetSource(os.path.abspath(name), name, widths, dtype)
-    most = min(numeric_files.SOURCE_ROWS, numeric_files.SOURCE_BYTES / source.row_bytes)
+    most = min(most_rows, most_bytes / (sum(widths.values()) * dtype.itemsize))
     sources: list[Source] = []
     first = start = stop = 0
     for end, count in enumerate(counts, 1):
         stop += count
         if stop - start >= most or end == len(counts):
-            sources.append(replace(source, groups=range(first, end), rows=range(start, stop)))
+            sources.append(
+                ParquetSource(file, widths, dtype, range(first, end), range(start, stop))
+            )
             first, start = end, stop
     return sources
 
@@ -150,13 +120,13 @@ def _numeric_types(schema: Any, name: str) -> dict[str, Any]:
     return types
 
 
-def _first_length(name: str, column: str) -> int:
-    for batch in parquet.batches(name, name, _MOST_PARSED, 1, [column]):
+def _first_length(file: InputFile, column: str) -> int:
+    for batch in parquet.batches(file, _MOST_LIMIT, 1, [column]):
         if length := len(batch[column].flatten()):
             return length
         break
     raise ValueError(
-        f"{name}, row 0 (counting from 0), column {quoted(column)}: the list is empty."
+        f"{file.name}, row 0 (counting from 0), column {quoted(column)}: the list is empty."
     )
 
 

@@ -82,6 +82,7 @@ def analyse(k: int, delta_squared: float, ratio: float, confidence: float = 0.95
 
     Examples
     --------
+    >>> from suremeans.lab import analyse
     >>> found = analyse(256, delta_squared=16, ratio=3)
     >>> print(f"{found.exact:.2g}, {found.restarts:.2g}")
     2.3e-07, 1.3e+07

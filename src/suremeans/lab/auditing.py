@@ -13,6 +13,7 @@ from suremeans.lab.analysis import restarts_needed
 from suremeans.lab.instance import Instance
 from suremeans.lab.subjects import Subject, as_subject, describe
 from suremeans.util.files import AnyPath
+from suremeans.util.text import aligned, printable
 
 _ROUNDING = 1 + 1e-9  # so that a limit of exactly 1 can be met
 
@@ -99,7 +100,7 @@ class Audit:
     def __str__(self) -> str:
         interval = f"{100 * self.confidence:g}% interval"
         header = ["instance", "median ratio", "worst", "failed", interval, "restarts"]
-        table = text.aligned([header, *map(_row, self.findings)])
+        table = aligned([header, *map(_row, self.findings)])
         notes = [f"skipped: {reason}" for reason in self.skipped.values()]
         for finding in self.findings:
             notes += [f"{finding.instance}, {n} runs: {why}" for why, n in finding.errors.items()]
@@ -111,7 +112,7 @@ class Audit:
             f"{'PASS' if self.passed else 'FAIL'}: {self.subject} missed {self.max_ratio:g} "
             f"times the optimum in {failures} of {runs} runs"
         )
-        return "\n".join([table, *map(text.printable, notes)])
+        return "\n".join([*table, *map(printable, notes)])
 
 
 def audit(
@@ -151,6 +152,7 @@ def audit(
 
     Examples
     --------
+    >>> from suremeans.lab import audit
     >>> report = audit(lambda X, k, seed: X[:k], "rectangle:10", runs=3)
     >>> report.passed, report.findings[0].worst_ratio
     (False, 200.0)
@@ -235,7 +237,7 @@ def _finding(
 def _row(finding: Finding) -> list[str]:
     low, high = finding.interval
     return [
-        text.printable(finding.instance) + ("" if finding.proved else " *"),
+        finding.instance + ("" if finding.proved else " *"),
         f"{finding.median_ratio:.4g}",
         f"{finding.worst_ratio:.4g}",
         f"{finding.failures}/{finding.runs}",

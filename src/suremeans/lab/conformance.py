@@ -18,6 +18,7 @@ from suremeans.lab.enumeration import Sites, TrialCount, chosen_counts, count_tr
 from suremeans.lab.laws import seeding_law
 from suremeans.lab.simplices import simplex
 from suremeans.lab.subjects import Subject, as_subject, describe
+from suremeans.util.text import printable
 from suremeans.util.types import Floats, Integers
 
 _POINTS = np.array([[0, 0], [3, 1], [1, 5], [7, 2], [6, 8], [12, 5]], np.float64)
@@ -73,7 +74,7 @@ class Conformance:
         lines += [self.error] if self.error else []
         verdict = "PASS: {} is consistent with" if self.passed else "FAIL: {} does not follow"
         lines.append(f"{verdict.format(self.subject)} the law of {law}")
-        return "\n".join(map(text.printable, lines))
+        return "\n".join(map(printable, lines))
 
 
 def check_seeding(
@@ -104,6 +105,7 @@ def check_seeding(
 
     Examples
     --------
+    >>> from suremeans.lab import check_seeding
     >>> check_seeding(lambda X, k, seed: X[:k], runs=200).passed
     False
     """

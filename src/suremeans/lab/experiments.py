@@ -54,8 +54,8 @@ def measure_seeding(
     shard, rng = instance.shard(), np.random.RandomState(seed)
     costs = np.empty((2, checks.whole("runs", runs, 1, 10**7)))
     for run in range(runs):
-        shard.forget()
-        start = shard.rows.take(SEEDINGS[init](shard, instance.k, rng))
+        shard.release()
+        start = shard.take(SEEDINGS[init](shard, instance.k, rng))
         costs[:, run] = shard.nearest(start).cost
         if passes:
             costs[1, run] = shard.nearest(lloyd(shard, start, passes, 0).centers).cost

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from suremeans.lab.text import printable
 from suremeans.util.files import AnyPath, replacing
+from suremeans.util.text import printable
 from suremeans.util.types import Floats
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def audit(report: Audit) -> Any:
         rates.plot(100 * np.array(finding.interval), [place, place], color="C0")
         rates.plot(100 * finding.failure_rate, place, "o", color="C0")
     spread.axvline(report.max_ratio, color="grey", linestyle=":")
-    names = [printable(finding.instance) for finding in findings]
+    names = [finding.instance for finding in findings]
     spread.set_yticks(range(len(findings)), names, parse_math=False)
     spread.set(xscale="log", xlabel=f"each run's {_RATIO}", ylim=(len(findings) - 0.5, -0.5))
     spread.set_xlim(min(0.8, spread.get_xlim()[0]), max(12, spread.get_xlim()[1]))

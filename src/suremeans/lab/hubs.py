@@ -131,6 +131,7 @@ def trap_law(k: int, w: int, trials: TrialCount = "greedy") -> TrapLaw:
 
     Examples
     --------
+    >>> from suremeans.lab import trap_law
     >>> law = trap_law(64, 8)
     >>> round(law.stuck, 3), round(law.stuck_ratio, 2)
     (0.703, 7.71)

@@ -13,9 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from suremeans.algorithms.lloyd import lloyd
-from suremeans.backends.cpu.shard import Shard
-from suremeans.inputs.matrices import as_shard, dense, membership
+from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.protocol import Resident
 from suremeans.lab import checks
+from suremeans.util.arrays import dense, membership
 from suremeans.util.files import AnyPath, replacing
 from suremeans.util.types import Floats, Integers
 
@@ -63,14 +64,14 @@ class Instance:
         """Whether any weight is not 1."""
         return bool((self.weights != 1).any())
 
-    def shard(self) -> Shard:
+    def shard(self) -> Resident:
         """The rows as the library's own seedings and Lloyd's algorithm take them.
 
         Returns
         -------
         Shard
         """
-        return as_shard(self.X, self.weights if self.is_weighted else None)
+        return shard_of(self.X, self.weights if self.is_weighted else None)
 
     def cost(self, centers: Any) -> float:
         """The weighted sum of squared distances to the nearest of these centres.

@@ -103,6 +103,7 @@ def seeding_law(k: int, delta_squared: float, m: int | None = None, trials: Tria
 
     Examples
     --------
+    >>> from suremeans.lab import seeding_law
     >>> law = seeding_law(256, delta_squared=16)
     >>> print(f"{law.mean:.2f}, {law.chance(3):.2g}")
     4.76, 2.3e-07

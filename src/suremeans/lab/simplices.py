@@ -37,6 +37,7 @@ def simplex(
 
     Examples
     --------
+    >>> from suremeans.lab import simplex
     >>> instance = simplex(4, delta_squared=9)
     >>> instance.X.shape, instance.optimum
     ((16, 20), 6.0)

@@ -2,18 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
 from typing import Any
-
-
-def printable(text: str) -> str:
-    """Control characters spelled out, so that a subject's words cannot steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def from_log(log: float) -> str:

@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 _EXTRAS = {
     **dict.fromkeys(
-        ["PIL", "chardet", "polars", "pyarrow", "python_calamine", "xlsxwriter"], "cli"
+        ["PIL", "chardet", "markupsafe", "polars", "pyarrow", "python_calamine", "xlsxwriter"],
+        "cli",
     ),
     **dict.fromkeys(["dask", "distributed"], "dask"),
 }

@@ -1,55 +1,17 @@
-"""Names of inputs, and outputs that appear whole or not at all, never in place of an input."""
+"""Outputs that appear whole or not at all, never in place of an input."""
 
 from __future__ import annotations
 
-import glob
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, Literal, TypeAlias
+from typing import BinaryIO, TypeAlias
 
 AnyPath: TypeAlias = str | os.PathLike[str]
-Kind: TypeAlias = Literal["text", "parquet", "npy", "npz", "excel"]
 STANDARD_STREAM = "-"
-_UNSUPPORTED = {".json", ".jsonl", ".xml", ".html", ".pdf", ".pkl", ".gz", ".png", ".jpg", ".jpeg"}
-
-
-def expand(patterns: Sequence[str]) -> list[str]:
-    """File names, for shells that leave patterns alone. A file named twice is read once."""
-    names: dict[str, str] = {}
-    for pattern in patterns:
-        literal = pattern == STANDARD_STREAM or os.path.exists(pattern)
-        found = [pattern] if literal else sorted(glob.glob(pattern, recursive=True))
-        if not found:
-            raise ValueError(f"No such file: {pattern}")
-        for name in found:
-            if name != STANDARD_STREAM and os.path.isdir(name):
-                raise ValueError(f"{name} is a folder. Give its files, or a pattern for them.")
-            names.setdefault(os.path.realpath(name), name)
-    return list(names.values())
-
-
-def kind_of(start: bytes, name: str) -> Kind:
-    suffix = Path(name).suffix.lower()
-    if suffix in _UNSUPPORTED:
-        raise ValueError(
-            f"{name}: {suffix} is not supported. Use CSV, Excel, Parquet, .npy or .npz."
-        )
-    if start.startswith(b"PAR1") or suffix == ".parquet":
-        return "parquet"
-    if suffix == ".npz" or (start.startswith(b"PK\3\4") and b".npy" in start[30:]):
-        return "npz"
-    if start.startswith(b"\x93NUMPY") or suffix == ".npy":
-        return "npy"
-    return "excel" if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")) else "text"
-
-
-def kind_of_file(path: str, name: str) -> Kind:
-    with open(path, "rb") as file:
-        return kind_of(file.read(100), name)
 
 
 def check_outputs(outputs: Iterable[AnyPath | None], inputs: Iterable[AnyPath | None]) -> None:

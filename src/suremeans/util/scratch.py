@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 import tempfile
-import tokenize
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, Literal
 
@@ -62,10 +60,13 @@ class Mapped:
     def __getitem__(self, rows: Any) -> NDArray[Any]:
         if not self.nbytes:
             return np.empty(self.shape, self.dtype)
-        return np.asarray(self.opened("r")[rows])
+        return np.asarray(self._opened("r")[rows])
 
-    def opened(self, mode: Literal["r", "r+"]) -> NDArray[Any]:
-        """A map of the rows, which outlasts even a scratch file's owner."""
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
+        """A map of all the rows, which outlasts even a scratch file's owner."""
+        return self._opened("r+" if self.scratch else "r")
+
+    def _opened(self, mode: Literal["r", "r+"]) -> NDArray[Any]:
         file: Any = self.scratch.file if self.scratch else self.path
         # A write's place is set just before it, so it does no harm that this moves the cursor.
         array = np.memmap(file, self.dtype, mode, self.offset, self.whole, self.order)
@@ -90,50 +91,21 @@ class Mapped:
             raise
 
 
-class Joined:
-    """Arrays of one width, one after another. It is indexed by a slice, or by rows in order."""
-
-    def __init__(self, parts: Sequence[Any]) -> None:
-        self._parts, self._starts = parts, np.cumsum([0, *map(len, parts)])
-        self.shape = int(self._starts[-1]), parts[0].shape[1]
-        self.dtype = np.result_type(*{part.dtype for part in parts})
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
-        if len(self._parts) == 1:
-            return np.asarray(self._parts[0][rows])
-        ids = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        out, cuts = np.empty((len(ids), self.shape[1]), self.dtype), ids.searchsorted(self._starts)
-        for j in np.flatnonzero(np.diff(cuts)).tolist():
-            own = ids[cuts[j] : cuts[j + 1]] - self._starts[j]
-            view = slice(own[0], own[-1] + 1)
-            out[cuts[j] : cuts[j + 1]] = self._parts[j][view if isinstance(rows, slice) else own]
-        return out
+def reserver(*, on_disk: bool, shared: bool = False) -> Callable[..., Any]:
+    """What makes room for arrays, as `Scratch.reserve` does: in one file, or else in memory."""
+    return (
+        Scratch(shared=shared).reserve if on_disk else lambda dtype, *shape: np.empty(shape, dtype)
+    )
 
 
-def open_npy(path: str, name: str) -> Mapped:
-    """A .npy file of rows of numbers. One dimension is one column."""
-    header = np.lib.format
-    with open(path, "rb") as file:
-        try:
-            is_first = header.read_magic(file) == (1, 0)
-            read = header.read_array_header_1_0 if is_first else header.read_array_header_2_0
-            shape, by_column, dtype = read(file)
-        except (ValueError, tokenize.TokenError) as error:
-            raise ValueError(f"{name} is damaged, or is not a .npy file ({error}).") from None
-        offset, size = file.tell(), os.fstat(file.fileno()).st_size
-    if dtype.hasobject:
-        raise ValueError(f"{name} cannot be read as an array. It holds Python objects.")
-    if len(shape) not in (1, 2) or min(shape) < 0 or (dtype.kind not in "biuf" and not dtype.names):
-        raise ValueError(
-            f"{name} should hold rows and columns of real numbers, not {dtype} of shape {shape}."
-        )
-    n, width = shape[0], math.prod(shape[1:])
-    array = Mapped(os.path.abspath(path), dtype, (n, width), offset, "F" if by_column else "C")
-    if size < offset + array.nbytes:
-        values = (size - offset) // dtype.itemsize
-        row = values % n if by_column else values // width
-        raise ValueError(f"{name} is cut short: it ends in row {row} of {n} (counting from 0).")
-    return array
+def gathered(
+    runs: Iterable[NDArray[Any]], n: int, dtype: Any = None, *, on_disk: bool, shared: bool = False
+) -> Any:
+    """n rows that come in runs, as one array. It has the first run's type unless one is given."""
+    out, start = None, 0
+    for run in runs:
+        if out is None:
+            out = reserver(on_disk=on_disk, shared=shared)(dtype or run.dtype, n, *run.shape[1:])
+        out[start : start + len(run)] = run
+        start += len(run)
+    return out

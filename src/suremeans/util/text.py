@@ -37,3 +37,12 @@ def rounded(value: float, spread: float = 0.0) -> str:
     while digits < 15 and 0 < spread * 10 ** (digits - 3) < abs(value):
         digits += 1
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
+
+
+def aligned(rows: Sequence[Sequence[str]], left: int | None = None) -> list[str]:
+    """The lines of a table whose first `left` columns, or all, are text, and the others numbers."""
+    from tabulate import tabulate  # slow to import, and only the commands print tables
+
+    sides = ["left" if left is None or j < left else "right" for j in range(len(rows[0]))]
+    cells = [list(map(printable, row)) for row in rows]
+    return str(tabulate(cells, tablefmt="plain", colalign=sides, disable_numparse=True)).split("\n")

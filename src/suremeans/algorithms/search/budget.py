@@ -1,33 +1,22 @@
 """What a search may spend."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
-from suremeans.backends.cpu.screens import exact_nanoseconds, search_nanoseconds
-from suremeans.backends.cpu.shard import Shard
+from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER
+from suremeans.backends.protocol import Resident
 from suremeans.progress import Monitor
 
-DEFAULT_LEVEL = 4
-FULL_MAX_ITER = 300  # a lower max_iter shrinks the budget in proportion
 _DEEPEST = 8e9  # nanoseconds at level 9, unless passes are dear
 
 
-def renewal_nanoseconds(shard: Shard, k: int) -> float:
-    """Roughly what a new partition costs."""
-    per_row = 30 + 0.15 * k + 1.1 * search_nanoseconds(shard.screens, k)
-    per_row += 3 * exact_nanoseconds(shard.rows)
-    return 200_000 + 8 * k * shard.rows.shape[1] + shard.count * per_row
-
-
-def allowances(shard: Shard, k: int, level: int, max_iter: int) -> tuple[float, float]:
+def allowances(rows: Resident, k: int, level: int, max_iter: int) -> tuple[float, float]:
     """Two budgets, of which the greater applies: a few passes, and a time that nobody notices."""
     steps, share = level - DEFAULT_LEVEL, min(1, max_iter / FULL_MAX_ITER)
-    renewal, reading = renewal_nanoseconds(shard, k), shard.count * exact_nanoseconds(shard.rows)
-    passes = 3.15 * renewal + 9 * reading
-    if shard.screens.is_sparse:
-        passes = (10 if shard.metric.is_spherical else 18) * renewal
-    unnoticed = min(max(1e7, 1.8 * shard.count * k * (shard.rows.values_per_row + 8)), 4e7)
+    timings = rows.timings(k)
+    passes = 3.15 * timings.partition + 9 * (rows.count * timings.distance)
+    if rows.is_sparse:
+        passes = (10 if rows.metric.is_spherical else 18) * timings.partition
+    unnoticed = min(max(1e7, 1.8 * rows.count * k * (rows.values_per_row + 8)), 4e7)
     growth = 4.0 if steps < 0 else (_DEEPEST / unnoticed) ** (1 / (9 - DEFAULT_LEVEL))
     return share * passes * 2.5**steps, share * unnoticed * growth**steps
 

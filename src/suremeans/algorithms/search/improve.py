@@ -6,16 +6,13 @@ cheap to lose restart in costly clusters, as in breathing k-means, but only the 
 repaired, and a swap that does not pay is undone.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
 
 from suremeans.algorithms.search.budget import Budget
-from suremeans.algorithms.search.proposals import Proposer, Swaps
-from suremeans.backends.cpu.partition import Partition
-from suremeans.backends.cpu.shard import Shard
+from suremeans.algorithms.search.proposals import Appraisal, Proposer, Swaps
+from suremeans.backends.protocol import Partition, Resident
 from suremeans.util.types import Floats
 
 _COOLEST, _HOTTEST = 0.015, 0.3  # limits on the heat at the start of a cycle
@@ -26,23 +23,27 @@ _FEWEST_FOR_BLIND_SWAPS = 30  # centres; with fewer, each matters too much to mo
 
 
 class Improver:
-    """`sizes` are the clusters' last known sizes. A `final` improver leaves no glaring fault."""
+    """`sizes` are the clusters' last known sizes.
+
+    A `final` improver goes beyond its budget for as long as swaps still gain much. A renewal makes
+    the partition afresh, since its lists of near centres go out of date as the centres move.
+    """
 
     def __init__(
         self,
-        shard: Shard,
+        rows: Resident,
         centers: Floats,
         sizes: Floats,
         budget: Budget,
         rng: np.random.RandomState,
         final: bool,
     ) -> None:
-        self._shard, self._budget, self._rng, self._final = shard, budget, rng, final
+        self._rows, self._budget, self._rng, self._final = rows, budget, rng, final
         self._k, self._proposer = len(centers), Proposer(len(centers), rng)
-        # Moves are priced in the rows' precision, even where the caller gets wider centres.
-        self._dtype, largest = centers.dtype, np.finfo(shard.rows.dtype).max
-        if centers.dtype != shard.rows.dtype:
-            centers = centers.clip(-largest, largest).astype(shard.rows.dtype)
+        # Moves are weighed in the rows' precision, even where the caller gets wider centres.
+        self._dtype, largest = centers.dtype, np.finfo(rows.precision).max
+        if centers.dtype != rows.precision:
+            centers = centers.clip(-largest, largest).astype(rows.precision)
         self._begin(centers, sizes)
         self._best_cost, self._best_labels = math.inf, self._partition.labels
 
@@ -69,25 +70,29 @@ class Improver:
         is_crowded = self._partition.spacing < _CROWDED
         if length < 12 * self._renewal and (is_crowded or self._k >= _FEWEST_FOR_BLIND_SWAPS):
             return length
-        return length * (0.7 if is_crowded else 0.3 if self._shard.count < 100 * self._k else 0.1)
+        return length * (0.7 if is_crowded else 0.3 if self._rows.count < 100 * self._k else 0.1)
+
+    @property
+    def _at_stake(self) -> float:
+        """The part of the cost that a better partition could touch: little, in crowded data."""
+        return self._partition.cost * min(1, 10 * self._partition.spacing)
 
     def _begin(self, centers: Floats, sizes: Floats) -> None:
         before = self._budget.spent
-        self._partition: Partition = Partition(self._shard, centers, sizes, self._budget)
+        self._partition: Partition = self._rows.partition(centers, sizes, self._budget.spend)
         self._renewed, self._renewal = self._budget.spent, self._budget.spent - before
         self._budget.report(self._partition.cost)
 
     def _renew(self) -> None:
-        """Make fresh lists of near centres, in one exact pass."""
-        centers = self._partition.means(self._partition.labels, self._shard.rows.dtype)
+        centers = self._partition.means(self._partition.labels, self._rows.precision)
         sizes = self._partition.sizes
-        del self._partition
+        del self._partition  # so that two are never held
         self._begin(centers, sizes)
 
     def _settle(self, small_gain: float = 0, target: float = math.inf) -> None:
         """Sweep until little changes, or until the cost is unlikely to fall below the target."""
         partition = self._partition
-        enough = partition.at_stake * max(small_gain, 2e-3 / self._k)
+        enough = self._at_stake * max(small_gain, 2e-3 / self._k)
         for sweeps in range(self._budget.most_sweeps):
             gain = partition.sweep()
             hopeless = sweeps and partition.cost - target > 4 * gain
@@ -114,9 +119,9 @@ class Improver:
                 if self._partition.sweep(heat * warmth) == 0 and sweeps:
                     return  # even the heat moves no row
                 if sweeps % 8 == 0 and warmth > 0.5 and self._k >= _FEWEST_FOR_BLIND_SWAPS:
-                    appraisal = self._partition.appraise()
+                    appraisal = Appraisal(*self._partition.appraise())
                     if count := appraisal.promising(0.35 * warmth):
-                        self._partition.swap(self._proposer.propose(appraisal, count, 1))
+                        self._partition.swap(*self._proposer.propose(appraisal, count, 1))
 
     def _swap(self, until: float) -> bool:
         """Returns whether no swap could ever pay."""
@@ -144,7 +149,7 @@ class Improver:
             if self._best_cost <= 0:  # what is left is rounding, in which any swap seems to pay
                 return True, False
             if appraisal is None:
-                appraisal = self._partition.appraise()
+                appraisal = Appraisal(*self._partition.appraise())
                 if self._k == 1 or not 0 < self._partition.cost < math.inf or appraisal.is_clear:
                     return True, has_mended
             is_owed = self._final and failures < budget.least_swaps and appraisal.is_glaring
@@ -158,21 +163,21 @@ class Improver:
             has_mended |= paid_well
             if paid_well or (budget.spent < until and self._best_cost < best * (1 - 1e-7)):
                 failures = 0
-            elif is_accepted or len(swaps.guests) <= 1:
+            elif is_accepted or len(swaps.removed) <= 1:
                 failures += 1
             if is_accepted:
                 appraisal = None
             else:
-                most = len(swaps.guests) // 2
+                most = len(swaps.removed) // 2
         return False, has_mended
 
     def _try(self, swaps: Swaps, warmth: float) -> bool:
         """Make the swaps and repair the clusters. Undo it all, unless the cost is about as low."""
         partition = self._partition
-        leeway = warmth * self._rng.standard_exponential() * partition.at_stake / self._k
+        leeway = warmth * self._rng.standard_exponential() * self._at_stake / self._k
         target = partition.cost * (1 - 1e-9) + leeway
         partition.keep()
-        partition.swap(swaps)
+        partition.swap(*swaps)
         self._settle(target=target)
         if partition.cost < target:
             return True

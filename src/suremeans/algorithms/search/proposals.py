@@ -1,6 +1,4 @@
-"""Which centres to move, and where. A guest leaves its place to share a host's cluster."""
-
-from __future__ import annotations
+"""Which swaps to try. A swap removes a centre, and splits another cluster with it."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +17,7 @@ class Appraisal:
 
     @property
     def is_clear(self) -> bool:
-        """Whether every centre is worth far more than any whole cluster costs."""
+        """Whether removing any centre would cost far more than any split could save."""
         return bool(self.removal_costs.min() > 2 * self.costs.max())
 
     @cached_property
@@ -32,58 +30,51 @@ class Appraisal:
         return self.promising(0.05) > 0
 
     def promising(self, caution: float) -> int:
-        """How many guests are worth less than `caution` times a host's cost, both over the usual.
+        """How many removals cost less than `caution` times a cluster to split, both over the usual.
 
         Comparing with the usual cancels the share of a cluster's cost that a split can save,
         which depends on the dimension.
         """
         pairs = len(self.costs) // 2
-        removal_costs, dearest = np.sort(self.removal_costs), np.sort(self.costs)[::-1]
+        removals, dearest = np.sort(self.removal_costs), np.sort(self.costs)[::-1]
         gains = dearest[:pairs] * (caution * len(dearest) / (dearest.sum() or 1))
-        return int(np.count_nonzero(removal_costs[:pairs] < gains * removal_costs[pairs]))
+        return int(np.count_nonzero(removals[:pairs] < gains * removals[pairs]))
 
-
-def cheapest(
-    removal_costs: Floats, second_choices: Integers, count: int, spared: set[int]
-) -> list[int]:
-    """Up to `count` centres that can be lost together at little cost. It adds to `spared`."""
-    guests = []
-    for guest in removal_costs.argsort().tolist():
-        if guest not in spared:
-            guests.append(guest)
-            spared.add(second_choices[guest])  # two neighbours each look cheap to lose only alone
-            if len(guests) == count:
-                break
-    return guests
+    def cheapest(self, count: int, spared: set[int], luck: Floats | float = 1) -> list[int]:
+        """Up to `count` centres, none of those `spared`, that are cheap to remove together."""
+        removed = []
+        for center in (self.removal_costs * luck).argsort().tolist():
+            if center not in spared:
+                removed.append(center)
+                # Of two neighbours, each is cheap to remove only while the other stays.
+                spared.add(self.second_choices[center])
+                if len(removed) == count:
+                    break
+        return removed
 
 
 class Swaps(NamedTuple):
-    guests: Integers
-    hosts: Integers
-    depths: Floats  # into each host's running cost, which makes the guest's first row a D² draw
+    removed: Integers
+    split: Integers
+    depths: Floats  # into each split cluster's running cost, which makes the new centre a D² draw
 
 
 class Proposer:
     def __init__(self, k: int, rng: np.random.RandomState) -> None:
         self._k, self._rng = k, rng
-        self._penalties = np.zeros((2, k))  # logarithms of factors on costs and on removal_costs
+        # Against what has failed lately: logarithms of factors on costs and on removal costs.
+        self._penalties = np.zeros((2, k))
 
     def propose(self, appraisal: Appraisal, count: int, failures: int) -> Swaps:
-        """Cheap guests and costly hosts, the more at random the longer nothing has worked."""
-        costs, removal_costs, second_choices = (
-            appraisal.costs,
-            appraisal.removal_costs,
-            appraisal.second_choices,
-        )
+        """Cheap removals and costly clusters, the more at random the longer nothing has worked."""
         self._penalties *= 1 - 1 / (self._k + 4)
         luck = np.exp(self._rng.normal(0, min(0.15 * failures, 1), (2, self._k)) + self._penalties)
-        hosts = (-costs * luck[0]).argsort()[:count]
-        guests = cheapest(removal_costs * luck[1], second_choices, count, set(hosts.tolist()))
-        hosts = hosts[: len(guests)]
-        return Swaps(
-            np.array(guests, int), hosts, costs[hosts] * self._rng.random_sample(len(hosts))
-        )
+        split = (-appraisal.costs * luck[0]).argsort()[:count]
+        removed = appraisal.cheapest(count, set(split.tolist()), luck[1])
+        split = split[: len(removed)]
+        depths = appraisal.costs[split] * self._rng.random_sample(len(split))
+        return Swaps(np.array(removed, int), split, depths)
 
     def penalise(self, failed: Swaps) -> None:
-        self._penalties[0][failed.hosts] -= 0.3 / max(len(failed.hosts), 1)
-        self._penalties[1][failed.guests] += 0.5 / max(len(failed.guests), 1)
+        self._penalties[0][failed.split] -= 0.3 / max(len(failed.split), 1)
+        self._penalties[1][failed.removed] += 0.5 / max(len(failed.removed), 1)

@@ -3,42 +3,31 @@
 Each row meets about 2√k centres instead of k, and the coarse clusters run side by side.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
 
-from suremeans.backends.cpu.shard import Shard
-from suremeans.backends.cpu.subsets import members_of
-from suremeans.util.threads import Threads
+from suremeans.backends.protocol import Resident
 from suremeans.util.types import Floats, Integers
 
 # Clusters some rows into so many, and returns the centres and their sizes.
-Solver = Callable[[Shard, int, np.random.RandomState], tuple[Floats, Floats]]
+Solver = Callable[[Resident, int, np.random.RandomState], tuple[Floats, Floats]]
 
 
 def two_level(
-    shard: Shard, k: int, coarse: Floats, solver: Solver, rng: np.random.RandomState
+    rows: Resident, k: int, coarse: Floats, solver: Solver, rng: np.random.RandomState
 ) -> tuple[Floats, Floats]:
-    nearest = shard.nearest(coarse)
-    weights = shard.weights if len(shard.weights) else np.ones(shard.count)
-    members = [ids[weights[ids] > 0] for ids in members_of(nearest.labels, len(coarse))]
-    members = [ids for ids in members if len(ids)]
-    # Weight times radius: the weight alone in high dimension, with more for cells that are spread.
-    claims = [
-        np.sqrt(weights[ids].sum() * (weights[ids] * nearest.squared_distances[ids]).sum())
-        for ids in members
-    ]
-    quotas = _apportion(np.array(claims), np.array([len(ids) for ids in members]), k)
-    seeds = rng.randint(2**31, size=len(members))
+    groups = rows.grouping(rows.nearest(coarse), len(coarse)).groups()
+    # A group's claim on centres is its weight times its radius. In many dimensions the radii are
+    # alike, so the weight decides.
+    claims = np.sqrt([group.weight * group.cost for group in groups])
+    quotas = _apportion(claims, np.array([group.size for group in groups]), k)
+    seeds = rng.randint(2**31, size=len(groups))
 
-    def task(cell: int) -> tuple[Floats, Floats]:
-        ids, alone = members[cell], Threads(1)
-        rows = shard.alike(shard.rows.subset(ids, alone), weights[ids], alone)
-        return solver(rows, int(quotas[cell]), np.random.RandomState(seeds[cell]))
+    def task(at: int) -> tuple[Floats, Floats]:
+        return solver(groups[at].rows(), int(quotas[at]), np.random.RandomState(seeds[at]))
 
-    parts = shard.threads.each(task, range(len(members)))
+    parts = rows.threads.each(task, range(len(groups)))
     centers, sizes = map(np.concatenate, zip(*parts, strict=True))
     return centers, sizes
 

@@ -6,31 +6,26 @@ pool. The source's guarantee needs a logarithmic number of rounds; this takes fi
 while the pool is smaller than k.
 """
 
-from __future__ import annotations
-
 import itertools
+import math
 
 import numpy as np
 
-from suremeans.algorithms.seeding.d_squared import d_squared
-from suremeans.algorithms.seeding.pool import Pool
-from suremeans.backends.cpu.shard import TOO_LARGE, Shard
+from suremeans.algorithms.seeding.d_squared import cover, d_squared
+from suremeans.backends.protocol import Resident
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Integers
 
 _ROUNDS, _OVERSAMPLING = 5, 2
 
 
-def scalable(shard: Shard, k: int, rng: np.random.RandomState) -> Integers:
-    pool = Pool(shard, d_squared(shard, 1, rng))
+def scalable(rows: Resident, k: int, rng: np.random.RandomState) -> Integers:
+    coverage = cover(rows, 1, rng)
     for done in itertools.count():
-        with np.errstate(over="ignore"):
-            masses = pool.masses()
-            cost = masses.sum()
-        if not np.isfinite(cost):
+        if not math.isfinite(cost := coverage.cost):
             raise ValueError(TOO_LARGE)
-        if cost == 0 or (done >= _ROUNDS and pool.count_distinct() >= k):
+        if cost == 0 or (done >= _ROUNDS and len(coverage.pool()[0]) >= k):
             break
-        taken = rng.random_sample(len(masses)) * (cost / (_OVERSAMPLING * k)) < masses
-        pool.add(np.flatnonzero(taken).astype(np.uint32))
-    ids, summary = pool.summary()
-    return ids[d_squared(summary, k, rng)]
+        coverage.take_by_chance(_OVERSAMPLING * k, rng)
+    ids, weights = coverage.pool()
+    return ids[d_squared(rows.subsets.of(ids, weights), k, rng)]

@@ -6,11 +6,8 @@ turn rows away, and stay there if that lowers the cost. Last, the centres are an
 Work is counted in nanoseconds of a model machine, so that a seed fixes the result.
 """
 
-from __future__ import annotations
-
-from suremeans.algorithms.search.budget import DEFAULT_LEVEL, FULL_MAX_ITER
+from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER
 from suremeans.algorithms.sizes.trials import Trial, Trials
-from suremeans.backends.cpu.screens import exact_nanoseconds, search_nanoseconds
 
 _SAMPLED = 128  # rows for each cluster, at the default level
 _STAGE = 1e9  # nanoseconds for swaps, and again for annealing, at the default level
@@ -22,12 +19,12 @@ _MILD = 1.1  # times the cost without limits, below which the centres are nearly
 
 
 def limited_start(whole: Trials, free: Trial, level: int) -> Trial:
-    """Improve on the best clustering without limits. Its cost and labels may be a sample's."""
+    """Improve on the best clustering without limits. The result's cost may be a sample's."""
     steps, k = level - DEFAULT_LEVEL, whole.limits.k
     effort = 2.5**steps * min(1, whole.max_iter / FULL_MAX_ITER)
     rounds = effort * _STAGE / _round_nanoseconds(whole)
     can_anneal = rounds > 2 * _TRIAL_ROUNDS
-    displaced = whole.limits.displaced(free.labels) / whole.limits.n
+    displaced = whole.limits.displaced(free.grouping.sizes) / whole.limits.n
     if whole.monitor.is_late() or (displaced < _FEW_DISPLACED and not can_anneal):
         return free
     sample = whole.on_sample(free, int(_SAMPLED * 1.5**steps))
@@ -50,7 +47,7 @@ def final_tol_factor(whole: Trials, level: int) -> float:
 
 def _best_of_swaps(sample: Trials, free: Trial, swaps: int, displaced: float) -> Trial:
     points = sample.points(free.prices)
-    if not swaps and points.cost(free.centers) < _MILD * sample.shard.cost(free.centers):
+    if not swaps and points.cost(free.centers) < _MILD * sample.rows.cost(free.centers):
         return free
     best = sample.descend(points, free.centers)
     del points
@@ -66,6 +63,4 @@ def _best_of_swaps(sample: Trials, free: Trial, swaps: int, displaced: float) ->
 
 
 def _round_nanoseconds(trials: Trials) -> float:
-    shard, k = trials.shard, trials.limits.k
-    listing = search_nanoseconds(shard.screens, k) + k / 2
-    return 2e5 + trials.limits.n * (120 + 6 * exact_nanoseconds(shard.rows) + listing / 2)
+    return trials.rows.timings(trials.limits.k).limited_step

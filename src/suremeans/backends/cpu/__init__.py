@@ -1,6 +1,1 @@
-"""How rows are stored, and the few questions that algorithms ask of them."""
-
-from .cosine import CosineShard
-from .shard import Shard
-
-METRICS: dict[str, type[Shard]] = {kind.metric.name: kind for kind in [Shard, CosineShard]}
+"""Rows in this process's memory, and the Numba kernels that work on them."""

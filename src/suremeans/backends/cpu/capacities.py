@@ -13,16 +13,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from suremeans.backends.limits import Limits
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers, Labels
 
+from .grouping import by_label
 from .kernels.assign.nearest import search
-from .kernels.assign.pruning import sort_by_label
 from .kernels.search import transport
 from .kernels.search.offers import KEPT, OFFERS, Offers, choose, promote
 from .rows import numbered
 from .screens import Lookup, exact_nanoseconds
-from .shard import TOO_LARGE, Shard
+from .shard import Shard
 
 _CROWD = 2  # times a cluster's quota
 _EVICTIONS = 6  # the most in one round
@@ -30,7 +31,10 @@ _NODES_PER_CALL = 50_000  # between chances for Ctrl-C
 
 
 class CapacityAssignment:
-    """A list for each row. Those of a cluster lie together, as they are read together."""
+    """Labels within the limits, the clusters' prices, and a short list of clusters for each row.
+
+    The lists of one cluster's rows lie together, as they are read together.
+    """
 
     def __init__(
         self, shard: Shard, weights: Floats, limits: Limits, labels: Labels, prices: Floats
@@ -53,7 +57,7 @@ class CapacityAssignment:
         shard, screens, k = self._shard, self._shard.screens, len(centers)
         nanoseconds = OFFERS * (4 + exact_nanoseconds(shard.rows))
         if relist:
-            order, _ = _by_label(self._clusters[:, 0].copy(), k)
+            order, _ = by_label(self._clusters[:, 0].copy(), k)
             self._ids, self.moved = self._ids[order], 0
             for slot in range(KEPT):
                 self._clusters[:, slot] = self._clusters[order, slot]
@@ -80,7 +84,7 @@ class CapacityAssignment:
     def force(self) -> None:
         """Make the rows' choices their own, changing arbitrary ones to meet the limits."""
         self._accept()
-        forced = self._limits.forced(self._clusters[:, 0])
+        forced = _forced(self._clusters[:, 0], self._limits)
         lines = np.flatnonzero(forced != self._clusters[:, 0])
         lists = self._clusters[lines]
         is_listed = lists == forced[lines, None]
@@ -111,7 +115,7 @@ class CapacityAssignment:
         limits = self._limits
         k, least, most = limits.k, limits.least, limits.most
         for attempt in itertools.count():
-            prices, sizes = self.prices, limits.sizes(chosen := self._chosen())
+            prices, sizes = self.prices, np.bincount(chosen := self._chosen(), minlength=k)
             quotas = limits.quotas(sizes, prices)
             is_crowded = sizes > _CROWD * np.maximum(quotas, limits.n // k)
             if attempt == _EVICTIONS or not is_crowded.any():
@@ -124,7 +128,8 @@ class CapacityAssignment:
             while transport.clear_surpluses(*network, nodes, paths, _NODES_PER_CALL):
                 pass
             assert not surpluses.any()
-            # Equal sizes leave the bank out. Otherwise its price is zero.
+            # Only differences of prices matter. Node k, through which clusters grow and shrink,
+            # sets their zero, unless all sizes are equal and it takes no part.
             prices = nodes.prices[:k]
             self.prices = prices = prices - (
                 np.median(prices) if least == most else nodes.prices[k]
@@ -184,7 +189,8 @@ class CapacityAssignment:
         starts, size = room.cumsum() - room, room.sum()
         heads, roots = np.empty((2, size), np.int32)
         edges = transport.Edges(starts, starts.copy(), heads, roots, np.empty(size))
-        order, runs = _by_label(chosen, k)
+        order, stops = by_label(chosen, k)
+        runs = np.append(0, stops)
         self._shard.threads.map(
             lambda first, last: transport.link_rows(
                 arcs, edges, order[runs[first] : runs[last]], np.full(k, transport.NONE)
@@ -194,11 +200,20 @@ class CapacityAssignment:
         return arcs, edges
 
 
-def _by_label(labels: Labels, k: int) -> tuple[Integers, Integers]:
-    """The positions in order of label, and where each label's run begins."""
-    order, stops = np.empty(len(labels), np.uint32), np.zeros(k + 1, np.int64)
-    sort_by_label(labels, stops, order)
-    return order, np.append(0, stops[:k])
+def _forced(labels: Labels, limits: Limits) -> Labels:
+    """Labels within the limits, by few changes and with no regard for distance."""
+    sizes = np.bincount(labels, minlength=limits.k)
+    quotas = sizes.clip(limits.least, limits.most)
+    missing = limits.n - quotas.sum()
+    room = limits.most - quotas if missing > 0 else quotas - limits.least
+    whole = max(int(room.sum()), 1)
+    shares = [int(total) * int(abs(missing)) // whole for total in room.cumsum()]
+    quotas += np.sign(missing) * np.diff(shares, prepend=0)
+    order = labels.argsort(kind="stable")
+    evicted = order[np.arange(limits.n) >= (sizes.cumsum() - sizes + quotas).repeat(sizes)]
+    labels = labels.copy()
+    labels[np.sort(evicted)] = np.arange(limits.k).repeat((quotas - sizes).clip(0))
+    return labels
 
 
 def _paths(nodes: int) -> transport.Paths:

@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from suremeans.backends.protocol import Assignment
 from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import normalise
 from .kernels.assign.exact import Csr
-from .metric import Metric
+from .metric import Euclidean
+from .resident import ResidentShard
 from .rows import Rows, gathered, numbered, read_only
-from .shard import Assignment, Shard
 
 _RIGHT_ANGLE = 2.0  # as a squared distance
 
 
-class Cosine(Metric):
+class Cosine(Euclidean):
     name = "cosine"
     weightless = (
         "Every row of X is zero or has weight zero, so there is no direction to cluster by."
     )
-    loss_unit = 0.5
-    is_spherical = True
+    loss_unit, is_spherical = 0.5, True
 
     def project(self, centers: Floats) -> Floats:
         """A zero centre is as near to one direction as to any other, and gets the diagonal."""
@@ -41,9 +41,6 @@ class Cosine(Metric):
     def distances(self, squared: Floats) -> Floats:
         distances: Floats = np.minimum(squared * self.loss_unit, 2)
         return distances
-
-    def convert(self, euclidean: Floats) -> None:
-        euclidean[:] = self.distances(np.square(euclidean))
 
 
 class UnitRows(Rows):
@@ -98,7 +95,7 @@ class UnitRows(Rows):
     def subset(self, ids: Integers, threads: Threads) -> Rows:
         return UnitRows(self._source.subset(ids, threads), threads)
 
-    def require_finite(self, ids: Integers) -> None:
+    def require_finite(self, ids: Integers | None = None) -> None:
         """The first pass has seen to that."""
 
 
@@ -112,7 +109,7 @@ def _factors_of(rows: Rows, threads: Threads) -> Floats:
     return factors
 
 
-class CosineShard(Shard):
+class CosineShard(ResidentShard):
     """A zero row has weight zero inside, and is put at a right angle to centre 0 in answers."""
 
     metric = Cosine()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from suremeans.util.arrays import squared_lengths
 from suremeans.util.types import Floats
 
 from .kernels.search.hartigan import (
@@ -17,16 +18,17 @@ from .kernels.search.hartigan import (
 )
 from .screens import Screens
 
+Means = DenseMeans | SparseMeans
+
 
 def in_frame(screens: Screens, centers: Floats) -> Floats:
+    """The centres relative to the screens' origin and scale, where float32 is precise enough."""
     if screens.is_sparse:
         return centers.astype(np.float64)
     return ((centers - screens.origin) * screens.scale).astype(centers.dtype, copy=False)
 
 
-def clusters_of(
-    screens: Screens, means: Floats, weights: Floats, deficit: Floats | None
-) -> DenseMeans | SparseMeans:
+def clusters_of(screens: Screens, means: Floats, weights: Floats, deficit: Floats | None) -> Means:
     """`means` are in the screens' frame, and are taken over. Only a sphere has `deficit`."""
     stats, curvature = np.zeros((len(means), 5)), 0.0
     stats[:, WEIGHT], stats[:, CHANGED] = weights, 1
@@ -34,7 +36,7 @@ def clusters_of(
         stats[:, DEFICIT], curvature = deficit, 1 / screens.scale / screens.scale
     if screens.is_sparse:
         means *= weights[:, None]
-        stats[:, SQUARED] = squares(means)
+        stats[:, SQUARED] = squared_lengths(means)
         return SparseMeans(means, stats, np.zeros(1), curvature)
     origin = screens.origin.astype(means.dtype)
     return DenseMeans(means, stats, np.empty_like(origin), curvature, origin, screens.scale)
@@ -55,6 +57,7 @@ def _scatter(stats: Floats) -> Floats:
 
 
 def branch(clusters: DenseMeans) -> DenseMeans:
+    """A copy, in which one thread can make moves that the others do not see."""
     values, stats, staged, *frame = clusters
     return DenseMeans(values.copy(), stats.copy(), staged.copy(), *frame)
 
@@ -68,10 +71,10 @@ def rejoin(clusters: DenseMeans, branches: list[DenseMeans]) -> float:
     shift = np.zeros_like(clusters.values)
     for other in branches:
         own_shift = other.values - clusters.values
-        surplus += squares(own_shift) * other.stats[:, WEIGHT]
+        surplus += squared_lengths(own_shift) * other.stats[:, WEIGHT]
         shift += own_shift * (other.stats[:, WEIGHT] * per_weight)[:, None]
     clusters.values[:] += shift
-    surplus -= squares(shift) * joint[:, WEIGHT]
+    surplus -= squared_lengths(shift) * joint[:, WEIGHT]
     if clusters.curvature:
         before = _scatter(stats)
         scatter = before + sum(_scatter(other.stats) - before for other in branches)
@@ -79,12 +82,3 @@ def rejoin(clusters: DenseMeans, branches: list[DenseMeans]) -> float:
         surplus, joint[:, DEFICIT] = 2 * (deficit - joint[:, DEFICIT]) / clusters.curvature, deficit
     stats[:] = joint
     return float(surplus.sum())
-
-
-def squares(vectors: Floats) -> Floats:
-    lengths: Floats = np.einsum("ij,ij->i", vectors, vectors)
-    return lengths
-
-
-def weighted_squares(shifts: Floats, weights: Floats) -> float:
-    return float((squares(shifts) * weights).sum())

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
 
 from .kernels.search import cutting
 from .rows import dense_rows, numbered
-from .shard import Shard, require_representable
+from .shard import Shard
 
 _STEP = 1 << 17  # values between chances for Ctrl-C
 
@@ -30,11 +31,9 @@ class _Cutting(NamedTuple):
 
 
 def optimal_centers(shard: Shard, k: int, dtype: np.dtype[np.floating]) -> Floats:
-    shard.require_weight()
-    everything = numbered(0, shard.rows.shape[0])
-    shard.rows.require_finite(everything)
-    column = shard.rows.take(everything)[:, 0].astype(np.float64, copy=False)
-    if len(shard.weights):
+    shard.rows.require_finite()
+    column = shard.rows.take(numbered(0, shard.shape[0]))[:, 0].astype(np.float64, copy=False)
+    if shard.is_weighted:
         counted = shard.weights > 0
         values, places = np.unique(column[counted], return_inverse=True)
         weights = np.bincount(places, shard.weights[counted]).astype(np.float64)

@@ -11,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from suremeans.util.arrays import BLOCK_BYTES, narrowest_float
+from suremeans.util.errors import INPUT_NAME, TOO_LARGE, NotFiniteError
 from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers
 
@@ -19,21 +21,7 @@ from .kernels.assign.exact import Csr
 from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canonical
 
 MOST_ROWS = 2**32 - 1  # row numbers are uint32
-BLOCK_BYTES = 1 << 20  # the most that is converted at once
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-
-
-class NotFiniteError(ValueError):
-    def __init__(self, row: int, column: int, value: float, name: str = "Input X") -> None:
-        super().__init__(row, column, value, name)
-
-    def __str__(self) -> str:
-        row, column, value, name = self.args
-        return (
-            f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column "
-            f"{column} (counting from 0). Fill or drop missing and infinite values before "
-            "clustering."
-        )
 
 
 def numbered(start: int, stop: int) -> Integers:
@@ -50,19 +38,21 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 UNIT_WEIGHTS = read_only(np.empty(0))  # an empty array stands for a weight of one in every row
 
 
-def narrowest_float(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    return _FLOATS[not all(np.can_cast(dtype, np.float32) for dtype in dtypes)]
-
-
 def is_kernel_type(array: NDArray[Any]) -> bool:
     dtype = array.dtype
     return (dtype.kind in "biu" or dtype in _FLOATS) and dtype.isnative and array.flags.aligned
 
 
 class Rows(ABC):
-    """A table of numbers that hands out rows as float32 or float64."""
+    """A table of numbers that hands out rows as float32 or float64.
+
+    For messages, it knows its `name` and the number of its first row there. Rows that are made
+    from others, such as a sample, know their `parent` instead.
+    """
 
     is_sparse = False
+    name, first_row = INPUT_NAME, 0
+    parent: Rows | None = None
 
     def __init__(
         self, shape: tuple[int, int], dtype: np.dtype[Any], nbytes: int, in_place: bool
@@ -99,11 +89,17 @@ class Rows(ABC):
             return ids[p], column, values[p, column]
         return None
 
-    def require_finite(self, ids: Integers) -> None:
+    def require_finite(self, ids: Integers | None = None) -> None:
+        """Raise an error that places the first NaN or infinity among these rows, or among all."""
+        ids = numbered(0, self.shape[0]) if ids is None else ids
         step = max(1, int(BLOCK_BYTES / (8 * self.values_per_row + 8)))
         for start in range(0, len(ids), step):
             if found := self.find_non_finite(ids[start : start + step]):
-                raise NotFiniteError(*found) from None
+                if self.parent:
+                    self.parent.require_finite()
+                    raise ValueError(TOO_LARGE)  # a mean of finite rows has overflowed
+                row, column, value = found
+                raise NotFiniteError(self.name, self.first_row + int(row), column, value)
 
 
 class ArrayRows(Rows):
@@ -252,8 +248,10 @@ def gathered(rows: Csr, ids: Integers, dtype: np.dtype[Any]) -> Csr:
     return copy
 
 
-def rows_of(X: Any, threads: Threads) -> Rows:
-    return SparseRows(X, threads) if sparse.issparse(X) else dense_rows(X)
+def rows_of(X: Any, threads: Threads, name: str = INPUT_NAME, first_row: int = 0) -> Rows:
+    rows = SparseRows(X, threads) if sparse.issparse(X) else dense_rows(X)
+    rows.name, rows.first_row = name, first_row
+    return rows
 
 
 def _as_csr(matrix: Any) -> Csr:

@@ -28,7 +28,13 @@ _BYTES_PER_ROW = 36  # of labels, bounds and distances, which share the memory b
 
 
 class Screens:
-    """What the screens of one set of rows share: a frame of reference, and the coded rows."""
+    """What the screens of one set of rows share: an origin, a scale, and the coded rows.
+
+    Sparse rows need no origin, so centres that are ready for some are ready for all. If their
+    screens are given one `prepared` dictionary, they share the last such centres.
+    """
+
+    prepared: dict[str, Any] | None = None
 
     def __init__(self, rows: Rows, threads: Threads, reused: bool, typical: Integers) -> None:
         self.rows, self.threads, self._reused = rows, threads, reused
@@ -51,12 +57,16 @@ class Screens:
         """The centres as the exact distance takes them."""
         if not self.is_sparse:
             return centers
+        kept = {} if self.prepared is None else self.prepared
+        if kept and kept["exact"].values is centers:
+            return kept["exact"]
+        kept.clear()
         norms = np.empty((len(centers), 3))
         self.threads.map(
             lambda first, last: measure_norms(centers[first:last], norms[first:last]),
             spans(len(centers), 0.6 * centers.shape[1]),
         )
-        return NormedCenters(centers, norms)
+        return kept.setdefault("exact", NormedCenters(centers, norms))
 
     def drift(self, before: Floats, after: Floats) -> Floats:
         """How far each centre moved, in the screens' units, rounded up."""
@@ -71,12 +81,14 @@ class Screens:
     def floating(self, exact: Any, dtype: Any = np.float32) -> Any:
         if not self.is_sparse:
             return direct.direct_screen(exact, self.origin, self.scale, dtype)
+        if self.prepared and "screen" in self.prepared:
+            return self.prepared["screen"]
         screen = sparse.sparse_screen(exact, dtype)
         self.threads.map(
             lambda start, stop: sparse.fill_table(exact.values, start, stop, screen.table),
             spans(len(screen.table), 0.4 * screen.table.shape[1]),
         )
-        return screen
+        return self.prepared.setdefault("screen", screen) if self.prepared else screen
 
     def quantized(self, centers: Floats, by_triangle: bool) -> Any:
         n, d = self.rows.shape
@@ -141,17 +153,8 @@ class Lookup:
         if isinstance(self.screen, direct.DirectScreen) and n >= max(32 * self.k, 4096):
             ids, centers, screen = numbered(0, self.k), self.exact, self.screen
             labels, recorder = np.empty(self.k, np.int32), RowBounds(bounds)
-            search(
-                read_only(centers),
-                ids,
-                ids,
-                centers,
-                screen,
-                screen.panel(),
-                labels,
-                recorder,
-                math.inf,
-            )
+            as_rows = read_only(centers), ids, ids
+            search(*as_rows, centers, screen, screen.panel(), labels, recorder, math.inf)
         return bounds[1, :]
 
     def search(self, ids: Integers, labels: Labels, recorder: Any = _NO_BOUNDS) -> None:

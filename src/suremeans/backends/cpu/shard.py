@@ -1,38 +1,27 @@
-"""Weighted rows, and the questions that Lloyd's algorithm and the estimator ask of them.
+"""Weighted rows in memory, and their answers to the questions of `protocol.Points`.
 
-An answer depends only on the rows and the question. Labels, bounds and sums from the last call
-are kept to answer the next one sooner, so centres must never be changed in place.
+The labels, bounds and sums for the last centres are kept in a memo, to answer the next question
+sooner. So pruning is a way to answer `tally`, and not another algorithm.
 """
 
-from __future__ import annotations
-
-import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from suremeans.backends.protocol import Assignment, Metric, Resident
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import direct, exact
 from .kernels.assign.distances import measure_all
-from .metric import Metric
+from .metric import Euclidean
 from .pruners import BlockPruner, RowPruner
 from .rows import UNIT_WEIGHTS, Rows, numbered, read_only
 from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
 from .tally import Tally
-
-TOO_LARGE = "X holds values so large that squared distances overflow. Divide X by a constant."
-TOO_SMALL = "X holds values so close that squared distances underflow. Multiply X by a constant."
-
-
-@dataclass(frozen=True)
-class Assignment:
-    labels: Labels
-    squared_distances: Floats
-    cost: float
 
 
 @dataclass
@@ -43,56 +32,80 @@ class _Memo:
 
 
 class Shard:
-    """`reused` says that there will be many passes, so that it pays to remember coded rows."""
+    """`reused` says that there will be many passes, so that it pays to remember coded rows.
 
-    metric = Metric()
+    `weights` are as the kernels take them: an empty array stands for one in every row.
+    """
+
+    metric: Metric = Euclidean()
 
     def __init__(
         self, rows: Rows, weights: Floats | None, threads: Threads, *, reused: bool = False
     ) -> None:
-        self.rows, self.threads = rows, threads
+        self.rows, self.threads, self.shape = rows, threads, rows.shape
+        self.is_sparse, self.values_per_row = rows.is_sparse, rows.values_per_row
+        self.precision, self.take = rows.dtype, rows.take
+        self.is_weighted = weights is not None
         self.weights = UNIT_WEIGHTS if weights is None else read_only(weights)
-        self.count = int(np.count_nonzero(self.weights)) or rows.shape[0]  # of rows that matter
+        self.count = int(np.count_nonzero(self.weights)) or rows.shape[0]
         self.screens = Screens(rows, threads, reused, self.spaced_ids(32))
-        self.forget()
+        self.release()
 
-    def alike(self, rows: Rows, weights: Floats | None, threads: Threads | None = None) -> Shard:
-        """Other rows under the same metric."""
-        return type(self)(rows, weights, threads or self.threads)
+    def derived(
+        self,
+        rows: Rows,
+        weights: Floats | None,
+        threads: Threads | None = None,
+        reused: bool = False,
+    ) -> Resident:
+        """A shard of rows that were made from these, under the same metric."""
+        rows.parent = self.rows
+        return cast(Resident, type(self)(rows, weights, threads or self.threads, reused=reused))
 
-    def require_weight(self) -> None:
-        """Callers' weights are checked on entry, but a metric may take weight from rows."""
-        if len(self.weights) and not self.weights.any():
-            raise ValueError(self.metric.weightless)
+    def weights_of(self, ids: Integers | slice = slice(None)) -> Floats:
+        return (self.weights if self.is_weighted else np.broadcast_to(1.0, self.shape[0]))[ids]
+
+    def weighted(self, values: Floats) -> Floats:
+        """Each row's value times its weight. A weight of zero cancels even infinity."""
+        return np.where(self.weights > 0, values, 0) * self.weights if self.is_weighted else values
 
     def spaced_ids(self, most: int) -> Integers:
         """Evenly spaced rows of positive weight."""
-        is_partial = self.count < self.rows.shape[0]
-        counted = np.flatnonzero(self.weights) if is_partial else range(self.count)
+        counted = np.flatnonzero(self.weights) if self.count < self.shape[0] else range(self.count)
         step = -(-self.count // most)
         return np.array(counted[step // 2 :: step], np.uint32)
 
-    def forget(self) -> None:
+    def release(self) -> None:
         self._memo: _Memo | None = None
         self._tally: Tally | None = None
 
     def forget_bounds(self) -> None:
-        """For when the centres have moved too far for them to help."""
+        """For when the centres have moved too far for the bounds to help."""
         self._memo = None
 
     def labels(self, centers: Floats) -> Labels:
-        """Each row's nearest centre, the lowest index on a tie."""
+        if self._memo is not None and self._memo.centers is centers:
+            return cast(Labels, self.nearest(centers).labels)
         return Lookup(self.screens, centers).label_all()
 
     def nearest(self, centers: Floats) -> Assignment:
-        memo = self._memo
-        if memo is None or memo.centers is not centers:
+        if self._memo is None or len(self._memo.centers) != len(centers):
             labels = self.labels(centers)
             return Assignment(labels, *self.measure(centers, labels))
+        memo = self._follow(self._memo, centers)
         if memo.nearest is None:
             labels = memo.pruner.labels.copy()
             memo.nearest = Assignment(labels, *self.measure(centers, labels))
         return memo.nearest
+
+    def _follow(self, memo: _Memo, centers: Floats) -> _Memo:
+        """Bring the memo to as many other centres, searching only where its bounds leave doubt."""
+        if memo.centers is not centers:
+            lookup, drift = Lookup(self.screens, centers), self.screens.drift(memo.centers, centers)
+            memo.centers, memo.nearest = centers, None
+            memo.pruner = memo.pruner.successor(lookup, drift)
+            memo.pruner.follow(lookup, drift)
+        return memo
 
     def cost(self, centers: Floats) -> float:
         return self.nearest(centers).cost
@@ -101,7 +114,7 @@ class Shard:
         """For each cluster, its furthest row's squared distance and number, or zero and zero."""
         nearest = self.nearest(centers)
         distances, labels = nearest.squared_distances, nearest.labels
-        if len(self.weights):
+        if self.is_weighted:
             distances = np.where(self.weights > 0, distances, 0)
         reach, ids = np.zeros(len(centers)), np.zeros(len(centers), np.uint32)
         np.maximum.at(reach, labels, distances)
@@ -115,7 +128,6 @@ class Shard:
         return self.rows.take(ids[furthest_first(reach)[:most]])
 
     def typical_squared_distance(self, centers: Floats) -> float:
-        """The median over rows that are not on a centre, to within a factor of two."""
         distances = self.nearest(centers).squared_distances
         return exact.weighted_median(distances, self.weights, np.zeros(2048))
 
@@ -135,21 +147,12 @@ class Shard:
         )
 
     def tally(self, centers: Floats, lists: tuple[NDArray[Any], ...] = ()) -> Tally:
-        """The clusters of these centres. The answer holds until the next call.
-
-        `lists` are two arrays to fill with each row's nearest centres and their rough distances.
-        """
-        memo = self._memo
-        if memo is None or len(memo.centers) != len(centers) or lists:
-            del memo
-            self.forget_bounds()
-            memo = _Memo(centers, RowPruner(self.screens, Lookup(self.screens, centers), *lists))
-        elif memo.centers is not centers:
-            lookup, drift = Lookup(self.screens, centers), self.screens.drift(memo.centers, centers)
-            memo = self._memo = _Memo(centers, memo.pruner.successor(lookup, drift))
-            memo.pruner.follow(lookup, drift)
-        self._memo = memo
-        return self.tally_labels(memo.pruner.labels, len(centers))
+        """`lists` are arrays to fill with each row's nearest centres and their rough distances."""
+        if self._memo is None or len(self._memo.centers) != len(centers) or lists:
+            self.forget_bounds()  # first, so that old and new bounds are never held together
+            pruner = RowPruner(self.screens, Lookup(self.screens, centers), *lists)
+            self._memo = _Memo(centers, pruner)
+        return self.tally_labels(self._follow(self._memo, centers).pruner.labels, len(centers))
 
     def tally_labels(self, labels: Labels, k: int) -> Tally:
         """The clusters of any labelling. The answer holds until the next call."""
@@ -158,22 +161,19 @@ class Shard:
         self._tally.update(labels)
         return self._tally
 
-    def renumber(self, order: Integers) -> Floats:
-        """The centres last tallied, in this order, with what is known about them kept."""
-        memo, new_label = self._memo, np.argsort(order).astype(np.int32)
-        assert memo is not None
-        assert self._tally is not None
+    def renumber(self, centers: Floats, order: Integers) -> Floats:
+        tally, new_label = self.tally(centers), np.argsort(order).astype(np.int32)
+        memo = cast(_Memo, self._memo)
         memo.centers = memo.centers[order]
         memo.pruner.renumber(order, new_label)
-        self._tally.renumber(order, new_label)
+        tally.renumber(order, new_label)
         # A tie may now go to another centre, but no distance changes.
         memo.pruner.follow(Lookup(self.screens, memo.centers), np.zeros(len(order), np.float32))
         if memo.nearest is not None:
-            memo.nearest = replace(memo.nearest, labels=memo.pruner.labels.copy())
+            memo.nearest = memo.nearest._replace(labels=memo.pruner.labels.copy())
         return memo.centers
 
     def distances(self, centers: Floats, dtype: np.dtype[np.floating]) -> Floats:
-        """The distance from each row to each centre."""
         prepared = self.screens.exact(centers)
         if self.screens.is_sparse:
             screen = self.screens.floating(prepared, np.float64)
@@ -189,7 +189,8 @@ class Shard:
             if not measure_all(block, at, prepared, screen, screen.panel(), out[start:stop]):
                 self.rows.require_finite(ids)
                 raise ValueError(TOO_LARGE)
-            self.metric.convert(out[start:stop])
+            if self.metric.is_spherical:
+                out[start:stop] = self.metric.distances(np.square(out[start:stop]))
 
         nanoseconds = 2 * floating_nanoseconds(self.screens, len(centers)) + len(centers)
         self.threads.map(task, self.screens.spans(nanoseconds))
@@ -199,10 +200,3 @@ class Shard:
 def furthest_first(reach: Floats) -> Integers:
     """The clusters that have a cost, by falling reach."""
     return np.argsort(-reach, kind="stable")[: np.count_nonzero(reach)]
-
-
-def require_representable(cost: float) -> None:
-    if not math.isfinite(cost):
-        raise ValueError(TOO_LARGE)
-    if 0 < cost < 1e-270:
-        raise ValueError(TOO_SMALL)

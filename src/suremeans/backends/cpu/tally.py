@@ -63,10 +63,6 @@ class Tally(Sums):
         empty = Sums.of_nothing(k, d)
         self._sums, self._totals = empty._sums, empty._totals
 
-    @property
-    def has_empty(self) -> bool:
-        return bool(np.count_nonzero(self._totals[:, sums.WEIGHT]) < len(self._totals))
-
     def means(self, centers: Floats) -> Floats:
         return self.divided(centers, self._threads)
 

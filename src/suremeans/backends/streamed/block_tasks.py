@@ -10,6 +10,7 @@ from scipy import sparse
 
 from suremeans.backends.cpu.kernels.assign.exact import weighted_median
 from suremeans.backends.cpu.tally import Sums
+from suremeans.backends.protocol import Assignment
 from suremeans.backends.streamed.sources import Source
 from suremeans.backends.streamed.stream import Piece, Reader
 from suremeans.util.types import Floats, Labels
@@ -17,6 +18,15 @@ from suremeans.util.types import Floats, Labels
 
 def labels(centers: Floats, piece: Piece) -> Labels:
     return piece.shard.labels(centers)
+
+
+def nearest(centers: Floats, piece: Piece) -> Assignment:
+    return piece.shard.nearest(centers)
+
+
+def finite_rows(piece: Piece) -> Any:
+    piece.shard.rows.require_finite()
+    return piece.block.X
 
 
 def cost(centers: Floats, piece: Piece) -> float:

@@ -21,14 +21,9 @@ from numpy.typing import NDArray
 from suremeans.util.files import AnyPath
 
 Arrays: TypeAlias = list[NDArray[Any]]
-Recall: TypeAlias = Callable[[str, Callable[[], Arrays]], Arrays]
 
 VERSION = 1
 _APPLICATION = int.from_bytes(b"sure")
-
-
-def afresh(key: str, work: Callable[[], Arrays]) -> Arrays:
-    return work()
 
 
 class Checkpoint:
@@ -58,8 +53,8 @@ class Checkpoint:
         except (sqlite3.Error, zipfile.BadZipFile) as error:
             raise ValueError(f"{self._path} cannot be used as a checkpoint: {error}.") from None
 
-    def require_same(self, facts: Mapping[str, Any]) -> None:
-        for name, value in facts.items():
+    def require_same(self, options: Mapping[str, Any]) -> None:
+        for name, value in options.items():
             text = json.dumps(value)
             [stored] = self.recall(f"fact {name}", [np.array(text)].copy)
             if stored != text:

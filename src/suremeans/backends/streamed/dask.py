@@ -4,14 +4,12 @@ A task has one thread and no state, so Dask may run it again anywhere. Answers a
 workers in a fixed tree, so the result does not depend on who ran what.
 """
 
-from __future__ import annotations
-
 import copy
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -21,49 +19,34 @@ import numpy as np
 
 from suremeans.backends.memory import Footprint
 from suremeans.backends.streamed.sources import ArraySource, Source, Weighted, require_one_each
-from suremeans.backends.streamed.stream import Answer, Piece, Reader, Stream, measure
+from suremeans.backends.streamed.stream import Answer, Piece, Reader, Stream
+from suremeans.util.threads import Threads
 
 _FAN_IN = 8
 _AT_ONCE = 16  # sources whose answers for each row may wait on the driver
 
 
 class DaskStream(Stream):
-    """Each recipe is a function that makes a source, and its arguments, which may be lazy."""
+    """Its sources are lazy, or else are pickled and so should name their rows, not hold them."""
 
-    def __init__(
-        self,
-        recipes: Sequence[tuple[Any, ...]],
-        counts: Sequence[Any],
-        footprint: Footprint,
-        limit: int,
-        metric: str,
-        n_threads: int | None,
-    ) -> None:
-        self._recipes, self._counts, self.shape = recipes, counts, (sum(counts), footprint.width)
-        self._prepare(footprint, limit, metric, n_threads)
-        self.reader = replace(self.reader, n_threads=1)
-
-    @classmethod
-    def of_sources(
-        cls, sources: Sequence[Source], k: int, limit: int, metric: str = "euclidean"
-    ) -> DaskStream:
-        """The sources are pickled, so they should name their rows rather than hold them."""
-        recipes = [(partial(_itself, source),) for source in sources]
-        counts = [source.shape[0] for source in sources]
-        return cls(recipes, counts, measure(sources, k)[1], limit, metric, None)
+    @property
+    def reader(self) -> Reader:
+        return replace(super().reader, threads=Threads(1))
 
     def _tasks(self, ask: Callable[[Source, int], Any]) -> list[Any]:
         question = dask.delayed([ask], traverse=False)  # one copy of the centres in the graph
         return [
-            dask.delayed(_answer)(question, number, *recipe)
-            for number, recipe in enumerate(self._recipes)
+            dask.delayed(_answer)(question, number, dask.delayed(source, traverse=False))
+            for number, source in enumerate(self.sources)
         ]
 
     def over_sources(self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
         return _compute(self._tasks(ask))
 
-    def each(self, ask: Callable[[Piece], Answer]) -> Iterator[Answer]:
-        tasks = self._tasks(partial(_listed, self.reader, ask))
+    def each(
+        self, ask: Callable[[Piece], Answer], reader: Reader | None = None
+    ) -> Iterator[Answer]:
+        tasks = self._tasks(partial(_listed, reader or self.reader, ask))
         for start in range(0, len(tasks), _AT_ONCE):
             yield from itertools.chain.from_iterable(_compute(tasks[start : start + _AT_ONCE]))
 
@@ -77,41 +60,46 @@ class DaskStream(Stream):
         answer: Answer = _compute(tasks)[0]
         return answer
 
+
+@dataclass
+class CollectionStream(DaskStream):
+    """The chunks of a Dask array or data frame."""
+
+    held: Any  # the rows as an array, which a cluster keeps on its workers while this lives
+    as_given: list[Any]  # sources that do not rely on that, for results that outlive a fit
+
     def per_row(self, ask: Callable[[Piece], Any], dtype: Any, *columns: int) -> Any:
         """A lazy array, with the chunks of the rows."""
         empty = np.empty((0, *columns), dtype)
-        tasks = self._tasks(partial(_joined, self.reader, ask, empty))
+        tasks = replace(self, sources=self.as_given)._tasks(
+            partial(_joined, self.reader, ask, empty)
+        )
         chunks = [
             da.from_delayed(task, (count, *columns), meta=empty)
-            for task, count in zip(tasks, self._counts, strict=True)
+            for task, count in zip(tasks, self.held.chunks[0], strict=True)
         ]
         return da.concatenate(chunks, allow_unknown_chunksizes=True)
 
 
-class CollectionStream(DaskStream):
-    """A Dask array or data frame. Its chunks may be of unknown length."""
+def stream_of(
+    X: Any, weights: Any, k: int, limit: int, metric: str, threads: Threads, *, reused: bool
+) -> CollectionStream:
+    """If the rows are `reused`, they are counted, and a cluster keeps them on its workers."""
+    held = X = _as_array(X) if weights is None else _with_lengths(_as_array(X))
+    if reused:
+        client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
+        held = _with_lengths(X.persist() if hasattr(client, "persist") else X)
+    counts = held.chunks[0]
+    lines = [None] * len(counts) if weights is None else _aligned(weights, counts).to_delayed()
 
-    def __init__(
-        self, X: Any, weights: Any, k: int, limit: int, metric: str, n_threads: int | None
-    ) -> None:
-        X = _as_array(X) if weights is None else _with_lengths(_as_array(X))
-        self._X, self._weights, counts = X, weights, X.chunks[0]
-        chunks, starts = X.to_delayed().ravel(), itertools.accumulate(counts, initial=0)
-        lines = [None] * len(chunks) if weights is None else _aligned(weights, counts).to_delayed()
-        recipes = [
-            (partial(_chunk_source, number, start), chunk, line)
-            for number, (start, chunk, line) in enumerate(zip(starts, chunks, lines, strict=False))
-        ]
-        footprint = Footprint(X.shape[1], X.dtype, X.shape[1] * X.dtype.itemsize, k)
-        super().__init__(recipes, counts, footprint, limit, metric, n_threads)
+    def sources(rows: Any) -> list[Any]:
+        starts = itertools.accumulate(counts, initial=0)
+        parts = enumerate(zip(rows.to_delayed().ravel(), lines, starts, strict=False))
+        return [dask.delayed(_chunk_source)(number, *part) for number, part in parts]
 
-    def for_passes(self) -> Stream:
-        """A cluster keeps the rows on its workers for as long as the result lives."""
-        client = getattr(dask.base.get_scheduler(collections=[self._X]), "__self__", None)
-        X = _with_lengths(self._X.persist() if hasattr(client, "persist") else self._X)
-        self._counts, self.shape = X.chunks[0], X.shape
-        options = self.footprint.k, self.limit, self.reader.metric, self.n_threads
-        return CollectionStream(X, self._weights, *options)
+    footprint = Footprint(X.shape[1], X.dtype, X.shape[1] * X.dtype.itemsize, k)
+    common = sources(held), held.shape, footprint, limit, metric, threads
+    return CollectionStream(*common, held, sources(X))
 
 
 def _as_array(X: Any) -> Any:
@@ -147,11 +135,7 @@ def _compute(tasks: list[Any]) -> list[Any]:
         return list(dask.compute(*tasks))
 
 
-def _itself(source: Source) -> Source:
-    return source
-
-
-def _chunk_source(number: int, start: float, X: Any, weights: Any) -> Source:
+def _chunk_source(number: int, X: Any, weights: Any, start: float) -> Source:
     if math.isnan(start):
         source = ArraySource(X, f"Partition {number} of X")
     else:
@@ -159,8 +143,8 @@ def _chunk_source(number: int, start: float, X: Any, weights: Any) -> Source:
     return source if weights is None else Weighted(source, weights)
 
 
-def _answer(question: list[Any], number: int, make: Callable[..., Source], *parts: Any) -> Any:
-    return question[0](make(*parts), number)
+def _answer(question: list[Any], number: int, source: Source) -> Any:
+    return question[0](source, number)
 
 
 def _listed(reader: Reader, ask: Any, source: Source, number: int) -> list[Any]:

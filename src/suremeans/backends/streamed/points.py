@@ -1,60 +1,95 @@
-"""A stream as Lloyd's algorithm sees it: one pass answers everything about a set of centres."""
-
-from __future__ import annotations
+"""A stream's answers to `protocol.Streamed`. One pass tells all about a set of centres."""
 
 import hashlib
-from dataclasses import dataclass
+import operator
+from collections.abc import Callable
 from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from suremeans.backends.cpu.build import METRICS, shard_of
 from suremeans.backends.cpu.kernels.assign.exact import weighted_median
-from suremeans.backends.cpu.rows import read_only
+from suremeans.backends.cpu.rows import UNIT_WEIGHTS
 from suremeans.backends.cpu.shard import furthest_first
+from suremeans.backends.protocol import Assignment, Resident
 from suremeans.backends.streamed import block_tasks
-from suremeans.backends.streamed.checkpoint import Arrays, Recall
+from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.stream import Stream
-from suremeans.util.threads import Threads
-from suremeans.util.types import Floats
+from suremeans.backends.streamed.summary import summarise
+from suremeans.util.scratch import reserver
+from suremeans.util.types import Floats, Integers
 
 
-@dataclass(frozen=True)
-class PassResult:
+class PassResult(NamedTuple):
+    centers: Floats
     weights: Floats
-    centroids: Floats
+    next_centers: Floats
     cost: float
     typical_squared_distance: float
 
-    @property
-    def has_empty(self) -> bool:
-        return not self.weights.all()
-
     def means(self, centers: Floats) -> Floats:
-        return self.centroids
+        return self.next_centers
 
 
 class StreamedPoints:
-    def __init__(self, stream: Stream, recall: Recall) -> None:
-        self._stream, self._recall = stream, recall
-        self.metric = stream.metric
-        self._last: tuple[Floats, PassResult] | None = None
+    is_streamed: Literal[True] = True
+
+    def __init__(self, stream: Stream, checkpoint: Checkpoint | None = None) -> None:
+        self._stream, self._checkpoint = stream, checkpoint
+        self.shape, self.metric = stream.shape, METRICS[stream.metric]
+        self.footprint, self.memory_limit = stream.footprint, stream.limit
+        self._last: PassResult | None = None
+        if checkpoint:
+            digests = stream.over_sources(partial(block_tasks.digest, stream.reader))
+            checkpoint.require_same({"data": digests})
+
+    def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:
+        return self._checkpoint.recall(key, work) if self._checkpoint else work()
+
+    def summary(self, size: int, rng: np.random.RandomState) -> Resident:
+        X, weights = summarise(self._stream, size, rng.randint(2**31))
+        return shard_of(X, weights, self.metric.name, self._stream.threads, reused=True)
+
+    def labels(self, centers: Floats) -> Any:
+        return self._stream.per_row(partial(block_tasks.labels, centers), np.int32)
+
+    def distances(self, centers: Floats, dtype: np.dtype[np.floating]) -> Any:
+        ask = partial(block_tasks.distances, centers, dtype)
+        return self._stream.per_row(ask, dtype, len(centers))
+
+    def nearest(self, centers: Floats) -> Assignment:
+        """Unless they are small, the arrays lie in a temporary file."""
+        n, start, cost = self.shape[0], 0, 0.0
+        reserve = reserver(on_disk=12 * n > self.memory_limit / 16)
+        labels, squared = reserve(np.int32, n), reserve(np.float64, n)
+        for found in self._stream.each(partial(block_tasks.nearest, centers)):
+            rows = slice(start, start := start + len(found.labels))
+            labels[rows], squared[rows] = found.labels, found.squared_distances
+            cost += found.cost
+        return Assignment(labels, squared, cost)
 
     def tally(self, centers: Floats) -> PassResult:
-        if self._last is None or self._last[0] is not centers:
+        if self._last is None or self._last.centers is not centers:
             self._last = None
             key = f"pass {hashlib.sha256(centers.data).hexdigest()}"
-            weights, means, totals = self._recall(key, lambda: self._one_pass(centers))
-            self._last = centers, PassResult(weights, means, *totals.tolist())
-        return self._last[1]
+            weights, means, totals = self.remembered(key, lambda: self._one_pass(centers))
+            self._last = PassResult(centers, weights, means, *totals.tolist())
+        return self._last
 
-    def _one_pass(self, centers: Floats) -> Arrays:
+    def _one_pass(self, centers: Floats) -> list[Floats]:
         ask = partial(block_tasks.counts, centers)
         sums, cost, octaves = self._stream.fold(ask, block_tasks.Counts.merged)
-        typical = weighted_median(np.empty(0), read_only(np.empty(0)), octaves.copy())
-        means = sums.divided(centers, Threads(self._stream.n_threads))
-        return [sums.weights, means, np.array([cost, typical])]
+        typical = weighted_median(np.empty(0), UNIT_WEIGHTS, octaves.copy())
+        return [
+            sums.weights,
+            sums.divided(centers, self._stream.threads),
+            np.array([cost, typical]),
+        ]
 
     def cost(self, centers: Floats) -> float:
+        if self._last is None:  # no fit is under way, so nothing will ask for the sums
+            return float(self._stream.fold(partial(block_tasks.cost, centers), operator.add))
         return self.tally(centers).cost
 
     def typical_squared_distance(self, centers: Floats) -> float:
@@ -64,3 +99,9 @@ class StreamedPoints:
         ask = partial(block_tasks.furthest, centers)
         reach, rows = self._stream.fold(ask, block_tasks.Furthest.merged)
         return rows[furthest_first(reach)[:most]]
+
+    def renumber(self, centers: Floats, order: Integers) -> Floats:
+        """Rows on a tie may change cluster, but their weight is not worth another pass."""
+        _, weights, means, *totals = self.tally(centers)
+        self._last = PassResult(centers[order], weights[order], means[order], *totals)
+        return self._last.centers

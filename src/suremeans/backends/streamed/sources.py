@@ -1,17 +1,14 @@
 """Where streamed rows come from."""
 
-from __future__ import annotations
-
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from suremeans.backends.cpu.rows import Rows, numbered
-from suremeans.inputs.matrices import require_valid_weights
+from suremeans.util.errors import INPUT_NAME
 from suremeans.util.types import Floats
 
 _RUN = 1 << 16
@@ -26,50 +23,24 @@ class Block(NamedTuple):
 class Source(Protocol):
     """A run of rows that can be read in order, any number of times."""
 
-    @property
-    def name(self) -> str:
-        """For messages."""
-
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    @property
-    def row_bytes(self) -> float:
-        """What a copy of one row takes."""
+    name: str  # for messages
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
+    row_bytes: float  # what a copy of one row takes
 
     def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
         """The rows, with at most `most_bytes` allocated at a time to read them."""
 
 
-@dataclass(frozen=True, eq=False)
 class ArraySource:
     """An array, a memory map or a CSR matrix."""
 
-    X: Any
-    name: str = "Input X"
-    first_row: int = 0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.X.shape[0], self.X.shape[1]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        dtype: np.dtype[Any] = self.X.dtype
-        return dtype
-
-    @cached_property
-    def row_bytes(self) -> float:
-        if not sparse.issparse(self.X):
-            return self.shape[1] * self.dtype.itemsize
-        # Summaries favour far rows, which tend to be long: so half are taken as drawn by length.
-        ends, n, nnz = self.X.indptr, self.shape[0], self.X.nnz
-        runs = (np.diff(ends[at : at + _RUN + 1]).astype(float) for at in range(0, n, _RUN))
-        length = (nnz / max(n, 1) + sum(run @ run for run in runs) / max(nnz, 1)) / 2
-        return float(8 + length * (self.dtype.itemsize + self.X.indices.itemsize))
+    def __init__(self, X: Any, name: str = INPUT_NAME, first_row: int = 0) -> None:
+        self.X, self.name, self.first_row = X, name, first_row
+        self.shape, self.dtype = X.shape, X.dtype
+        self.row_bytes = (
+            _sparse_row_bytes(X) if sparse.issparse(X) else X.shape[1] * X.dtype.itemsize
+        )
 
     def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
         start, n = 0, self.shape[0]
@@ -83,15 +54,23 @@ class ArraySource:
             start = stop
 
 
+def _sparse_row_bytes(X: Any) -> float:
+    """Summaries favour far rows, which tend to be long: so half are taken as drawn by length."""
+    ends, n, nnz = X.indptr, X.shape[0], X.nnz
+    runs = (np.diff(ends[at : at + _RUN + 1]).astype(float) for at in range(0, n, _RUN))
+    length = (nnz / max(n, 1) + sum(run @ run for run in runs) / max(nnz, 1)) / 2
+    return float(8 + length * (X.dtype.itemsize + X.indices.itemsize))
+
+
 class RowsSource:
     """Rows that cannot be sliced where they lie, such as those of a data frame."""
 
-    def __init__(self, rows: Rows, dtype: np.dtype[Any], name: str = ArraySource.name) -> None:
+    def __init__(self, rows: Rows, dtype: np.dtype[Any], name: str) -> None:
         self._rows, self.shape, self.dtype, self.name = rows, rows.shape, dtype, name
-        self.row_bytes = rows.shape[1] * dtype.itemsize
+        self.row_bytes: float = rows.shape[1] * dtype.itemsize
 
     def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
-        size = max(1, min(most_rows, most_bytes // (2 * self.row_bytes)))
+        size = max(1, min(most_rows, int(most_bytes / self.row_bytes / 2)))
         for start in range(0, self.shape[0], size):
             ids = numbered(start, min(start + size, self.shape[0]))
             block = self._rows.take(ids) if self._rows.in_place else self._rows.read(ids)[0]
@@ -101,6 +80,16 @@ class RowsSource:
 def require_one_each(shape: tuple[int, ...], n: int) -> None:
     if shape != (n,):
         raise ValueError(f"sample_weight.shape == {shape}, expected {(n,)}: one per row.")
+
+
+def require_valid_weights(weights: Floats, first_row: int = 0) -> None:
+    if not (weights.min() >= 0 and weights.max() < math.inf):
+        row = np.flatnonzero(~((weights >= 0) & (weights < math.inf)))[0]
+        value = weights[row]
+        fault = "NaN" if np.isnan(value) else "infinity" if value > 0 else "a negative value"
+        raise ValueError(
+            f"sample_weight contains {fault} at row {first_row + row} (counting from 0)."
+        )
 
 
 class Weighted:

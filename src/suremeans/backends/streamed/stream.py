@@ -1,7 +1,5 @@
 """Passes over sources. Each block becomes a shard, is asked one question, and is dropped."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from suremeans.backends.cpu import METRICS
-from suremeans.backends.cpu.rows import NotFiniteError, rows_of
+from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.cpu.rows import rows_of
 from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.memory import Footprint
 from suremeans.backends.streamed.sources import Block, Source
-from suremeans.util.scratch import Mapped, Scratch
+from suremeans.util.scratch import gathered
 from suremeans.util.threads import Threads
 
 Answer = TypeVar("Answer")
@@ -34,57 +32,43 @@ class Reader:
     metric: str
     most_rows: int
     most_bytes: int
-    n_threads: int | None
+    threads: Threads
 
     def each(self, ask: Callable[[Piece], Answer], source: Source, number: int) -> Iterator[Answer]:
-        threads, kind = Threads(self.n_threads), METRICS[self.metric]
         for place, block in enumerate(source.blocks(self.most_rows, self.most_bytes)):
-            try:
-                shard = kind(rows_of(block.X, threads), block.weights, threads)
-                answer = ask(Piece(shard, block, (number, place)))
-            except NotFiniteError as error:
-                row, column, value, _ = error.args
-                raise NotFiniteError(block.first_row + row, column, value, source.name) from None
-            del shard, block
+            rows = rows_of(block.X, self.threads, source.name, block.first_row)
+            shard = shard_of(rows, block.weights, self.metric, self.threads)
+            answer = ask(Piece(shard, block, (number, place)))
+            del rows, shard, block  # so that they are gone when the next block is read
             yield answer
             del answer
 
 
+@dataclass
 class Stream:
-    """Sources that are read in this process, one after another.
+    """Sources that are read in this process, one after another, within a limit in bytes."""
 
-    `limit` is the memory that may be allocated, in bytes, for work with k centres.
-    """
+    sources: Sequence[Any]
+    shape: tuple[int, int]
+    footprint: Footprint
+    limit: int
+    metric: str
+    threads: Threads
 
-    def __init__(
-        self,
-        sources: Sequence[Source],
-        k: int,
-        limit: int,
-        metric: str = "euclidean",
-        n_threads: int | None = None,
-    ) -> None:
-        self.sources = sources
-        self.shape, footprint = measure(sources, k)
-        self._prepare(footprint, limit, metric, n_threads)
-
-    def _prepare(self, footprint: Footprint, limit: int, metric: str, threads: int | None) -> None:
-        self.footprint, self.limit, self.n_threads = footprint, limit, threads
-        self.metric = METRICS[metric].metric
-        self.reader = Reader(metric, *footprint.block_limits(limit), threads)
-
-    def for_passes(self) -> Stream:
-        """The same rows, counted and ready to be read many times."""
-        return self
+    @property
+    def reader(self) -> Reader:
+        return Reader(self.metric, *self.footprint.block_limits(self.limit), self.threads)
 
     def over_sources(self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
         """ask(source, its number) for each."""
         return [ask(source, number) for number, source in enumerate(self.sources)]
 
-    def each(self, ask: Callable[[Piece], Answer]) -> Iterator[Answer]:
+    def each(
+        self, ask: Callable[[Piece], Answer], reader: Reader | None = None
+    ) -> Iterator[Answer]:
         """The answer for each block, in order."""
         for number, source in enumerate(self.sources):
-            yield from self.reader.each(ask, source, number)
+            yield from (reader or self.reader).each(ask, source, number)
 
     def fold(
         self, ask: Callable[[Piece], Answer], merge: Callable[[Answer, Answer], Answer]
@@ -94,16 +78,11 @@ class Stream:
 
     def per_row(self, ask: Callable[[Piece], Any], dtype: Any, *columns: int) -> Any:
         """Answers that have a line for each row, as one array. A large one maps a nameless file."""
-        line, start = math.prod(columns) * np.dtype(dtype).itemsize, 0
-        is_small = self.shape[0] * line <= (self.limit - self.footprint.of_centers()) / 2
-        shape = self.shape[0], *columns
-        out = np.empty(shape, dtype) if is_small else Scratch().reserve(dtype, *shape)
-        most = max(1, min(self.reader.most_rows, self.reader.most_bytes // (2 * line)))
-        for number, source in enumerate(self.sources):
-            for answer in replace(self.reader, most_rows=most).each(ask, source, number):
-                out[start : start + len(answer)] = answer
-                start += len(answer)
-        return out.opened("r+") if isinstance(out, Mapped) else out
+        line, reader, n = math.prod(columns) * np.dtype(dtype).itemsize, self.reader, self.shape[0]
+        most = max(1, min(reader.most_rows, reader.most_bytes // (2 * line)))
+        is_large = n * line > (self.limit - self.footprint.of_centers()) / 2
+        answers = self.each(ask, replace(reader, most_rows=most))
+        return np.asanyarray(gathered(answers, n, dtype, on_disk=is_large))
 
 
 def measure(sources: Sequence[Source], k: int) -> tuple[tuple[int, int], Footprint]:

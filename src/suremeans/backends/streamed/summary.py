@@ -5,20 +5,19 @@ chance grows with its distance from a few landmarks, so a small, distant group i
 row is weighted by one over its chance, which keeps the cost of any centres unbiased.
 """
 
-from __future__ import annotations
-
 import math
 import operator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from suremeans.backends.cpu.rows import numbered
-from suremeans.backends.cpu.shard import TOO_LARGE, Shard
-from suremeans.backends.cpu.subsets import spaced_draws
+from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.cpu.draws import spread_over, systematic
+from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.streamed.stream import Piece, Stream
+from suremeans.util.arrays import stacked
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
 
 _LANDMARKS = 16
@@ -32,24 +31,18 @@ def summarise(stream: Stream, size: int, seed: int) -> tuple[Any, Floats | None]
     parts = stream.fold(ask, operator.iadd)
     rows, weights = [part[0] for part in parts], np.concatenate([part[1] for part in parts])
     if len(weights) == 0:
-        raise ValueError(stream.metric.weightless)
-    if any(map(sparse.issparse, rows)):
-        X = sparse.vstack(list(map(sparse.csr_array, rows)), format="csr")
-    else:
-        X = np.concatenate(rows)
-    return X, None if (weights == 1).all() else weights
+        raise ValueError(METRICS[stream.metric].weightless)
+    return stacked(rows), None if (weights == 1).all() else weights
 
 
 def _sample(share: float, landmarks: int, seed: int, piece: Piece) -> list[tuple[Any, Floats]]:
-    shard, n = piece.shard, piece.shard.rows.shape[0]
-    weights = shard.weights if len(shard.weights) else np.ones(n)
+    shard, n, weights = piece.shard, piece.shard.shape[0], piece.shard.weights_of()
     rng = np.random.RandomState([seed, *piece.place])
     if share * n >= np.count_nonzero(weights):
-        shard.rows.require_finite(numbered(0, n))
+        shard.rows.require_finite()
         return [(piece.block.X[weights > 0], weights[weights > 0])]
     chances = _chances(shard, weights, max(share * n, 1), landmarks, rng)
-    ticks = np.floor(chances.cumsum() + rng.random_sample())
-    ids = np.flatnonzero((np.diff(ticks, prepend=0) > 0) | (chances == 1))
+    ids = systematic(chances, rng)
     return [(piece.block.X[ids], weights[ids] / chances[ids])]
 
 
@@ -57,15 +50,14 @@ def _chances(
     shard: Shard, weights: Floats, draws: float, landmarks: int, rng: np.random.RandomState
 ) -> Floats:
     """Each row's chance of being drawn."""
-    ids = np.unique(spaced_draws(weights.cumsum(), landmarks, rng)).astype(np.uint32)
+    ids = np.unique(spread_over(weights, landmarks, rng))
     shard.rows.require_finite(ids)
     nearest = shard.nearest(shard.rows.take(ids))
     if not math.isfinite(nearest.cost):
         raise ValueError(TOO_LARGE)
     cells = np.bincount(nearest.labels, weights)
     in_cell = weights / np.where(cells > 0, cells, 1)[nearest.labels]
-    masses = np.where(weights > 0, nearest.squared_distances, 0) * weights
-    far = _spread(masses, _BY_DISTANCE * draws)
+    far = _spread(shard.weighted(nearest.squared_distances), _BY_DISTANCE * draws)
     shares = (weights / cells.sum() + _BY_CELL * in_cell / len(ids)) * (far < 1)
     return np.minimum(far + _spread(shares, draws - far.sum()), 1)
 

@@ -29,14 +29,14 @@ def as_table(X: Any) -> Any:
     return X.astype(np.float32 if is_wide and fits else np.float64, copy=False)
 
 
-def fingerprint(table: Any, weights: Floats | None) -> str:
+def fingerprint(table: Any, weights: Floats | None, threads: Threads) -> str:
     """A digest of the rows and weights. Blocks are hashed separately, so threads can share them."""
     blocks = []
     arrays = [table.data, table.indices, table.indptr] if sparse.issparse(table) else [table]
     for array in arrays if weights is None else [*arrays, weights]:
         step = 1 + (1 << 16) // max(1, math.prod(array.shape[1:]))
         blocks += [array[start : start + step] for start in range(0, len(array), step)]
-    digests = Threads().each(_digest, blocks)
+    digests = threads.each(_digest, blocks)
     return hashlib.sha256(b"".join([_digest(table.shape), *digests])).hexdigest()
 
 

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from markupsafe import Markup
 from scipy import sparse
 
-from suremeans.api.fit_table import MOST_SHOWN
-from suremeans.cli.report.markup import Html, tag
-from suremeans.cli.report.profile import Profile, fair_rows, in_original_units
-from suremeans.inputs.matrices import dense
+from suremeans.cli.report.excerpt import MOST_SHOWN
+from suremeans.cli.report.markup import tag
+from suremeans.cli.report.profile import MOST_POINTS, Profile, in_original_units
+from suremeans.util.arrays import dense
 from suremeans.util.text import rounded, shortened
 from suremeans.util.types import Floats, Integers
 
-MOST_POINTS = 3000
 _COLORS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00"),
     *("#56b4e9", "#7b5ea7", "#8c6d31", "#666666", "#9aab00"),
@@ -29,13 +29,13 @@ def color(position: int) -> str:
     return _COLORS[position] if position < len(_COLORS) else f"hsl({position * 137 % 360} 55% 45%)"
 
 
-def cluster_map(report: Profile) -> Html:
-    rows = _sample(report)
+def cluster_map(report: Profile) -> Markup:
+    rows, labels = report.mapped, report.result.labels[report.mapped]
     points, centers, titles, caption = _plane(report, rows)
     frame, x, y = _frame(np.vstack([points, centers]), titles, 900, 520)
     groups = []
     for j, cluster in enumerate(report.clusters[:MOST_POINTS]):
-        mine = report.positions[rows] == j
+        mine = labels == cluster.number
         dots = [
             tag(
                 "circle",
@@ -51,7 +51,7 @@ def cluster_map(report: Profile) -> Html:
         ring = tag("circle", cx=x(a), cy=y(b), r=11, stroke=color(j))
         number = tag("text", report.clusters[j].number, x=x(a), y=y(b) + 4)
         groups.append(tag("g", ring, number, class_="centre"))
-    if len(rows) < report.result.n_rows:
+    if len(rows) < len(report.result.labels):
         caption += (
             f" A sample of {len(rows):,} rows is drawn, with typical ones of the numbered clusters."
         )
@@ -61,7 +61,7 @@ def cluster_map(report: Profile) -> Html:
     return tag("figure", picture, tag("figcaption", caption), id="map")
 
 
-def curve(ks: Integers, values: Floats, chosen: int, title: str) -> Html:
+def curve(ks: Integers, values: Floats, chosen: int, title: str) -> Markup:
     frame, x, y = _frame(np.column_stack([ks, values]), ("k", title), 330, 220)
     line = tag(
         "polyline", points=" ".join(f"{x(k)},{y(v)}" for k, v in zip(ks, values, strict=True))
@@ -86,13 +86,6 @@ def curve(ks: Integers, values: Floats, chosen: int, title: str) -> Html:
         aria_label=f"{title} by k",
         class_="curve",
     )
-
-
-def _sample(report: Profile) -> Integers:
-    rows = fair_rows(report.result)
-    if len(rows) > MOST_POINTS:
-        rows = np.random.default_rng(0).choice(rows, MOST_POINTS, replace=False)
-    return np.union1d(rows, np.concatenate([c.typical for c in report.clusters[:MOST_SHOWN]]))
 
 
 def _plane(report: Profile, rows: Integers) -> tuple[Floats, Floats, tuple[str, str], str]:
@@ -133,7 +126,7 @@ def _plane(report: Profile, rows: Integers) -> tuple[Floats, Floats, tuple[str, 
 
 def _frame(
     points: Floats, titles: tuple[str, str], width: int, height: int
-) -> tuple[list[Html], Scale, Scale]:
+) -> tuple[list[Markup], Scale, Scale]:
     """Grid lines and labels, and the functions that place a value on each axis."""
     x, x_ticks = _scale(points[:, 0], _LEFT, width - _MARGIN)
     y, y_ticks = _scale(points[:, 1], height - _BOTTOM, _MARGIN)

@@ -1,24 +1,15 @@
-"""HTML in which everything is escaped unless this module made it."""
+"""HTML in which everything is escaped unless it is `Markup`."""
 
-from __future__ import annotations
-
-import html
+from markupsafe import Markup
 
 from suremeans.util.text import printable
 
 
-class Html(str):
-    pass
-
-
-def tag(name: str, /, *children: object, **attributes: object) -> Html:
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
     """`class_="a"` becomes class="a", and `aria_label` becomes aria-label."""
-    pairs = "".join(
-        f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"'
+    pairs = Markup().join(
+        Markup(' {}="{}"').format(key.rstrip("_").replace("_", "-"), value)
         for key, value in attributes.items()
     )
-    inside = "".join(
-        child if isinstance(child, Html) else html.escape(printable(str(child)))
-        for child in children
-    )
-    return Html(f"<{name}{pairs}>{inside}</{name}>")
+    inside = Markup().join(c if isinstance(c, Markup) else printable(str(c)) for c in children)
+    return Markup("<{0}{1}>{2}</{0}>").format(name, pairs, inside)

@@ -8,9 +8,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 
-from suremeans.api.fit_table import MOST_SHOWN
+from markupsafe import Markup
+
 from suremeans.cli.report import charts
-from suremeans.cli.report.markup import Html, tag
+from suremeans.cli.report.excerpt import MOST_SHOWN
+from suremeans.cli.report.markup import tag
 from suremeans.cli.report.profile import Axis, Cluster, Profile, centers_title, cost_text, evidence
 from suremeans.inputs.tables.features import Vector
 from suremeans.util.text import counted, rounded, shortened
@@ -23,16 +25,18 @@ _HEAD = """<meta charset="utf-8"><meta name="viewport" content="width=device-wid
 
 def page(report: Profile, title: str) -> str:
     style = resources.files("suremeans.cli.report").joinpath("style.css").read_text("utf-8")
-    head = tag("head", Html(_HEAD), tag("title", f"Clusters in {title}"), tag("style", Html(style)))
-    return "<!doctype html>\n" + tag("html", head, tag("body", *_body(report, title)), lang="en")
+    head = tag(
+        "head", Markup(_HEAD), tag("title", f"Clusters in {title}"), tag("style", Markup(style))
+    )
+    return f"<!doctype html>\n{tag('html', head, tag('body', *_body(report, title)), lang='en')}"
 
 
-def _body(report: Profile, title: str) -> Iterator[Html]:
+def _body(report: Profile, title: str) -> Iterator[Markup]:
     result, clusters = report.result, report.clusters[:MOST_SHOWN]
     yield tag("h1", f"{counted(len(report.clusters), 'cluster')} in {title}")
     used = counted(len(result.model.columns), "column")
     cost = cost_text(result.model, result.cost)
-    overview = f"{counted(result.n_rows, 'row')}, {used} used, {cost} after scaling."
+    overview = f"{counted(len(result.labels), 'row')}, {used} used, {cost} after scaling."
     if len(clusters) < len(report.clusters):
         overview += f" The first {len(clusters)} clusters are described."
     yield tag("p", overview, class_="soft")
@@ -69,7 +73,7 @@ def _body(report: Profile, title: str) -> Iterator[Html]:
         yield _table(["column", "handling"], result.handling.items(), id="columns", class_="words")
 
 
-def _card(report: Profile, position: int) -> Html:
+def _card(report: Profile, position: int) -> Markup:
     cluster = report.clusters[position]
     share = f"{cluster.share:.1%}{'' if report.result.weights is None else ' of the weight'}"
     return tag(
@@ -87,7 +91,7 @@ def _card(report: Profile, position: int) -> Html:
 
 
 def _center_row(axis: Axis, k: int) -> list[object]:
-    def cell(j: int) -> Html:
+    def cell(j: int) -> Markup:
         hue = "230 140 0" if axis.gap(j) > 0 else "0 114 178"
         style = f"background:rgb({hue} / {min(0.6, abs(axis.gap(j)) / 3):.2f})"
         return tag("td", axis.show(axis.centers[j]), style=style)
@@ -95,23 +99,25 @@ def _center_row(axis: Axis, k: int) -> list[object]:
     return [shortened(axis.label, 60), *map(cell, range(k)), axis.show(axis.overall)]
 
 
-def _examples(report: Profile, cluster: Cluster) -> Html:
-    result, table = report.result, report.result.table
+def _examples(report: Profile, cluster: Cluster) -> Markup:
+    result = report.result
     names = [f.name for f in result.model.features if not isinstance(f, Vector)][:_MOST_CELLS]
     rows = []
     for kind, indices in ("typical", cluster.typical), ("outlying", cluster.outlying):
         for i in indices.tolist():
-            cells = [table.cells[i, name] for name in names if table]
+            cells = [report.cell(i, name) for name in names if result.table]
             texts = ["" if cell is None else shortened(str(cell)) for cell in cells]
-            rows.append([shortened(report.row_name(i)), kind, rounded(result.distances[i]), *texts])
-    header = [" ".join(result.id), "", "distance", *map(shortened, names)]
+            rows.append(
+                [shortened(report.row_name(i)), kind, rounded(float(result.distances[i])), *texts]
+            )
+    header = [" ".join(report.id), "", "distance", *map(shortened, names)]
     opened = {"open": ""} if cluster is report.clusters[0] else {}
     return tag(
         "details", tag("summary", f"Cluster {cluster.number}"), _table(header, rows), **opened
     )
 
 
-def _choice(report: Profile) -> Iterator[Html]:
+def _choice(report: Profile) -> Iterator[Markup]:
     choice = report.result.choice
     if choice is None:
         yield tag("p", "k was given. To compare several, give a range, such as -k 2..10.")
@@ -130,9 +136,9 @@ def _choice(report: Profile) -> Iterator[Html]:
     yield _table(header, rows)
 
 
-def _table(header: Sequence[object], rows: Iterable[Sequence[object]], **attributes: str) -> Html:
-    def line(row: Sequence[object]) -> Html:
-        cells = (cell if isinstance(cell, Html) else tag("td", cell) for cell in row[1:])
+def _table(header: Sequence[object], rows: Iterable[Sequence[object]], **attributes: str) -> Markup:
+    def line(row: Sequence[object]) -> Markup:
+        cells = (cell if isinstance(cell, Markup) else tag("td", cell) for cell in row[1:])
         return tag("tr", tag("th", row[0], scope="row"), *cells)
 
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))

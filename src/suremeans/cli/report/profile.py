@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,19 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from suremeans.api.fit_table import EXAMPLES, Segmentation
 from suremeans.api.model import Model
-from suremeans.inputs.matrices import dense
+from suremeans.api.segmentation import Segmentation
+from suremeans.cli.report.excerpt import EXAMPLES, MOST_SHOWN, drawn_rows, extreme_rows
 from suremeans.inputs.tables.features import Category, Feature, Number, Vector, unscaled
+from suremeans.inputs.tables.table import Table
+from suremeans.util.arrays import dense
 from suremeans.util.text import rounded
 from suremeans.util.types import Floats, Integers
 
+MOST_POINTS = 3000  # on the map
 _TRAITS = 3
 _NOTABLE = 0.3  # standard deviations
 _MOST_NAMED = 50  # a longer vector's elements are not shown one by one
-_SAMPLE_VALUES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -61,36 +64,52 @@ class Cluster:
 @dataclass(frozen=True)
 class Profile:
     result: Segmentation
-    positions: Integers  # each row's place among the clusters
     clusters: list[Cluster]
     axes: list[Axis]
+    mapped: Integers  # the rows on the map
+    shown: Integers  # those, and the clusters' examples
+    excerpt: Table | None  # the cells of the rows that are shown
+    id: list[str]  # the columns that name a row
 
-    def row_name(self, index: int) -> str:
-        table = self.result.table
-        if table is None:
-            return f"row {self.result.excerpt.ids[index] if self.result.excerpt else index}"
-        if self.result.id:
-            return " ".join(str(table.cells[index, name]) for name in self.result.id)
-        name, row = table.place(index)
-        return f"{Path(name).name} row {row}" if len(table.parts) > 1 else f"row {row}"
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.result.table.sample.notes if self.result.table else ()
+
+    def cell(self, row: int, column: str) -> Any:
+        return (
+            self.excerpt.cells[int(self.shown.searchsorted(row)), column] if self.excerpt else None
+        )
+
+    def row_name(self, row: int) -> str:
+        if self.excerpt is None:
+            return f"row {row}"
+        if self.id:
+            return " ".join(str(self.cell(row, name)) for name in self.id)
+        name, number = self.excerpt.place(int(self.shown.searchsorted(row)))
+        return f"{Path(name).name} row {number}" if self.excerpt.parts[1:] else f"row {number}"
 
 
-def profile(result: Segmentation) -> Profile:
-    model, weights = result.model, result.weights
-    k = model.n_clusters
-    positions = np.searchsorted(model.numbers, result.labels)
-    held, shares = np.bincount(positions, minlength=k), result.masses / result.masses.sum()
-    axes = _axes(result, shares)
-    by_cluster = np.argsort(positions.astype(np.min_scalar_type(k)), kind="stable")
-    clusters = []
-    for j, rows in enumerate(np.split(by_cluster, held.cumsum()[:-1])):
-        if weights is not None:
-            rows = rows[weights[rows] > 0]
-        typical, outlying = _extremes(rows, result.distances)
-        traits = _traits(axes, j) if shares[j] else []
-        number, size = int(model.numbers[j]), int(result.sizes[j])
-        clusters.append(Cluster(number, size, float(shares[j]), traits, typical, outlying))
-    return Profile(result, positions, clusters, axes)
+def profile(result: Segmentation, id: Sequence[str]) -> Profile:
+    numbers, shares = result.model.numbers, result.masses / result.masses.sum()
+    drawn = drawn_rows(result)
+    axes, clusters = _axes(result, shares, drawn), []
+    examples = extreme_rows(
+        result.labels, result.distances, result.weights, numbers[:MOST_SHOWN][-1]
+    )
+    examples = examples[np.argsort(result.distances[examples], kind="stable")]
+    labels = result.labels[examples]
+    for j, number in enumerate(numbers.tolist()):
+        rows, traits = examples[labels == number], _traits(axes, j) if shares[j] else []
+        size, share = int(result.sizes[j]), float(shares[j])
+        clusters.append(
+            Cluster(number, size, share, traits, rows[:EXAMPLES], rows[EXAMPLES:][::-1])
+        )
+    if len(drawn) > MOST_POINTS:
+        drawn = np.random.default_rng(0).choice(drawn, MOST_POINTS, replace=False)
+    mapped = np.union1d(drawn, np.concatenate([cluster.typical for cluster in clusters]))
+    shown, table = np.union1d(mapped, examples), result.table
+    cells, id = (table.take(shown), table.sample.find(id)) if table else (None, [])
+    return Profile(result, clusters, axes, mapped, shown, cells, id)
 
 
 def in_original_units(model: Model, rows: Any) -> list[tuple[Feature, Floats]]:
@@ -101,8 +120,8 @@ def in_original_units(model: Model, rows: Any) -> list[tuple[Feature, Floats]]:
     return [(f, unscaled(f, part)) for f, part in zip(features, parts, strict=True)]
 
 
-def _axes(result: Segmentation, shares: Floats) -> list[Axis]:
-    spreads, axes, start = _spreads(result), [], 0
+def _axes(result: Segmentation, shares: Floats, drawn: Integers) -> list[Axis]:
+    spreads, axes, start = _spreads(result, drawn), [], 0
     for feature, centers in in_original_units(result.model, result.shown_centers):
         spread, overall = spreads[start : start + feature.width], shares @ centers
         shown: Any = range(feature.width)
@@ -119,32 +138,13 @@ def _axes(result: Segmentation, shares: Floats) -> list[Axis]:
     return axes
 
 
-def fair_rows(result: Segmentation) -> Integers:
-    """The rows that count, or a random sample of them."""
-    if result.excerpt:
-        return result.excerpt.drawn
-    return np.arange(result.n_rows) if result.weights is None else np.flatnonzero(result.weights)
-
-
-def _spreads(result: Segmentation) -> Floats:
-    """The standard deviation of each encoded column, from a sample if the rows are many."""
-    X, weights, rows = result.encoded.X, result.weights, fair_rows(result)
-    n, is_sparse = X.shape[0], sparse.issparse(X)
-    most = max(100, min(100_000, int(_SAMPLE_VALUES * n / max(1, X.size))))
-    if len(rows) > most:
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    shares = np.ones(len(rows)) if weights is None else weights[rows]
-    shares = shares / shares.sum()
-    block = X[rows].astype(np.float64) if is_sparse else dense(X[rows]) - X[rows[0]]
-    return np.sqrt(np.maximum(shares @ (block * block) - (shares @ block) ** 2, 0))  # type: ignore[no-any-return]
-
-
-def _extremes(rows: Integers, distances: Floats) -> tuple[Integers, Integers]:
-    if len(rows) > 2 * EXAMPLES:
-        parted = rows[np.argpartition(distances[rows], [EXAMPLES, len(rows) - EXAMPLES])]
-        rows = np.sort(np.append(parted[:EXAMPLES], parted[-EXAMPLES:]))
-    rows = rows[np.argsort(distances[rows], kind="stable")]
-    return rows[:EXAMPLES], rows[EXAMPLES:][::-1]
+def _spreads(result: Segmentation, drawn: Integers) -> Floats:
+    """The standard deviation of each encoded column among these rows."""
+    X = result.encoded.X[drawn].astype(np.float64)
+    shares = np.ones(len(drawn)) if result.weights is None else result.weights[drawn]
+    X, shares = X if sparse.issparse(X) else X - X[0], shares / shares.sum()
+    spreads: Floats = np.sqrt(np.maximum(shares @ (X * X) - (shares @ X) ** 2, 0))
+    return spreads
 
 
 def _traits(axes: list[Axis], cluster: int) -> list[str]:
@@ -185,7 +185,7 @@ def as_json(report: Profile) -> dict[str, Any]:
         }
     return {
         "k": len(clusters),
-        "n_rows": result.n_rows,
+        "n_rows": len(result.labels),
         "cost": result.cost,
         "metric": result.model.metric,
         "sizes": [cluster.size for cluster in clusters],
@@ -197,7 +197,7 @@ def as_json(report: Profile) -> dict[str, Any]:
         "filled": result.encoded.filled,
         "choice": choice,
         "certificate": certificate,
-        "notes": list(result.table.notes if result.table else ()),
+        "notes": list(report.notes),
         "warnings": list(result.warnings),
     }
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 
 from suremeans.cli.report.profile import Profile, centers_title, cost_text, evidence
-from suremeans.util.text import counted, listed, printable, shortened
+from suremeans.util.text import aligned, counted, listed, printable, shortened
 
 _MOST_CLUSTERS, _MOST_LINES, _SIDE_BY_SIDE = 30, 40, 8
 
@@ -17,30 +16,30 @@ def summary(report: Profile) -> str:
 
 def _lines(report: Profile) -> Iterator[str]:
     result, clusters = report.result, report.clusters[:_MOST_CLUSTERS]
-    rows, k = counted(result.n_rows, "row"), counted(len(report.clusters), "cluster")
+    rows, k = counted(len(result.labels), "row"), counted(len(report.clusters), "cluster")
     yield f"{rows} in {k}, {cost_text(result.model, result.cost)}"
     yield from [str(result.certificate)] if result.certificate else ()
-    yield from result.table.notes if result.table else ()
+    yield from report.notes
     yield from ("", "Columns", *_columns(report))
     if result.choice:
         header, *scores = evidence(result)
         chosen = str(result.choice.k)
         marked = [[*row, "chosen" if row[0] == chosen else ""] for row in scores]
         yield from ("", "Choice of k", f"  {result.choice.verdict}")
-        yield from aligned([[*header, ""], *marked], left=0)
+        yield from indented([[*header, ""], *marked], left=0)
 
     yield from ("", f"{centers_title(result.model)}, in the original units")
     for start in range(0, len(clusters), _SIDE_BY_SIDE):
         group = range(start, min(start + _SIDE_BY_SIDE, len(clusters)))
         table = [
             ["cluster", *(str(clusters[j].number) for j in group), "all"],
-            ["rows", *(f"{clusters[j].size:,}" for j in group), f"{result.n_rows:,}"],
+            ["rows", *(f"{clusters[j].size:,}" for j in group), f"{len(result.labels):,}"],
             *(
                 [shortened(a.label, 50), *(a.show(a.centers[j]) for j in group), a.show(a.overall)]
                 for a in report.axes[:_MOST_LINES]
             ),
         ]
-        yield from [""] * bool(start) + aligned(table)
+        yield from [""] * bool(start) + indented(table)
     if len(report.axes) > _MOST_LINES:
         yield "  (--json gives every column)"
 
@@ -62,7 +61,7 @@ def _columns(report: Profile) -> list[str]:
         treatment = "scaled" if getattr(whole, "scale", None) else "left as they are"
         return [f"  {counted(whole.width, 'column')} of an array, {treatment}"]
     if len(handling) <= _MOST_LINES:
-        return aligned([[shortened(name), what] for name, what in handling.items()], left=2)
+        return indented([[shortened(name), what] for name, what in handling.items()], left=2)
     alike: dict[str, list[str]] = {}
     for name, what in handling.items():
         alike.setdefault(what.partition(";")[0], []).append(name)
@@ -72,19 +71,5 @@ def _columns(report: Profile) -> list[str]:
     return lines + [f"  {total} filled, in {listed(list(filled))}"] * bool(filled)
 
 
-def aligned(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """Lines of a table whose first `left` columns are text and whose others are numbers."""
-    rows = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
-
-    def padded(j: int, cell: str) -> str:
-        gap = " " * (widths[j] - _width(cell))
-        return cell + gap if j < left else gap + cell
-
-    return ["  " + "  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in rows]
-
-
-def _width(text: str) -> int:
-    return sum(
-        1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c)
-    )
+def indented(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    return [f"  {line}" for line in aligned(rows, left)]

@@ -1,52 +1,25 @@
-"""Turns a table's columns into a matrix: learns how from one table, and repeats it on others."""
+"""Reads a table's columns as the features that they are known to be, and makes a matrix of them."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from suremeans.backends.cpu.rows import narrowest_float
-from suremeans.inputs.tables import cells, roles
-from suremeans.inputs.tables.features import (
-    Category,
-    Encoded,
-    Feature,
-    Number,
-    Vector,
-    as_whole,
-    scaled,
-)
-from suremeans.inputs.tables.statistics import Statistics
+from suremeans.backends.streamed.sources import Block
+from suremeans.inputs.sources import Sources
+from suremeans.inputs.tables import cells
+from suremeans.inputs.tables.features import Category, Feature, Number, Vector, as_whole, scaled
+from suremeans.inputs.tables.runs import TableRuns, run_bytes
 from suremeans.inputs.tables.table import Table
+from suremeans.util.arrays import narrowest_float
+from suremeans.util.scratch import gathered
 from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats
 
 MOST_VALUES = 2**31  # in the matrix, after categories are spread over their levels
 _MOST_UNSEEN = 1000  # that are remembered for each column
-_CONSTANT = roles.LeftOut("constant")
-_SCALED = {
-    "standard": "standardised",
-    "robust": "scaled by its quartiles",
-    "minmax": "scaled from 0 to 1",
-    "none": "left as it is",
-}
-
-
-@dataclass(frozen=True)
-class ColumnOptions:
-    """What the user says about the columns."""
-
-    columns: Sequence[str] = ()
-    ignore: Sequence[str] = ()
-    categorical: Sequence[str] = ()
-    id: Sequence[str] = ()
-    missing: Sequence[str] = ()
-    weight: str | None = None
-    scale: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +31,7 @@ class Column:
     absent: Any
     unseen: Sequence[str] = ()
 
-    def part(self, rows: slice) -> Column:
+    def part(self, rows: slice) -> Self:
         return replace(self, values=self.values[rows], absent=self.absent[rows])
 
 
@@ -70,18 +43,18 @@ class Gaps:
         self._unseen: dict[str, list[str]] = {}
         self._n_rows = self._n_blank = self._first_blank = 0
 
-    def add(self, blocks: Sequence[Column]) -> None:
-        for block in blocks:
-            name = str(block.feature.name)
-            self._absent[name] = self._absent.get(name, 0) + int(np.count_nonzero(block.absent))
-            if block.unseen:
-                unseen = {*self._unseen.get(name, ()), *block.unseen}
+    def add(self, columns: Sequence[Column]) -> None:
+        for column in columns:
+            name = str(column.feature.name)
+            self._absent[name] = self._absent.get(name, 0) + int(np.count_nonzero(column.absent))
+            if column.unseen:
+                unseen = {*self._unseen.get(name, ()), *column.unseen}
                 self._unseen[name] = sorted(unseen)[:_MOST_UNSEEN]
-        blank = np.flatnonzero(np.logical_and.reduce([block.absent for block in blocks]))
+        blank = np.flatnonzero(np.logical_and.reduce([column.absent for column in columns]))
         if len(blank) and not self._n_blank:
             self._first_blank = self._n_rows + int(blank[0])
         self._n_blank += len(blank)
-        self._n_rows += len(blocks[0].absent)
+        self._n_rows += len(columns[0].absent)
 
     @property
     def filled(self) -> dict[str, int]:
@@ -103,88 +76,62 @@ class Gaps:
         return tuple(warnings)
 
 
-def learn(table: Table, choices: ColumnOptions) -> tuple[Encoded, Floats | None, dict[str, str]]:
-    """The matrix, the rows' weights, and what was done with each column."""
-    weights = None if choices.weight is None else read_weights(table, choices)
-    require_some_weight(weights, choices)
-    handling: dict[str, str] = {}
-    learnt = {
-        name: _learn_column(table, name, role, choices, weights)
-        for name, role in find_roles(table, choices, handling)
-    }
-    encoded = _assemble(table, in_use(table, learnt, handling))
-    return encoded, weights, handling | described(encoded.features, encoded.filled, choices.scale)
+class EncodedTable:
+    """New rows as a model's features see them: a source that may be read once."""
 
-
-def find_roles(
-    table: Table, choices: ColumnOptions, handling: dict[str, str]
-) -> Iterator[tuple[str, roles.Role]]:
-    """The columns that may be of use. `handling` gets a line for every column, in their order."""
-    categorical, requested = set(table.find(choices.categorical)), set(table.find(choices.columns))
-    set_aside = _set_aside(table, choices, requested | categorical)
-    for name in table.cells.columns:
-        wanted = name in requested or name in categorical
-        if (name in set_aside and not wanted) or (requested and not wanted):
-            handling[name] = set_aside.get(name, "left out: not in --columns")
-            continue
-        role = roles.find_role(
-            table, name, choices.missing, requested=wanted, categorical=name in categorical
+    def __init__(
+        self, table: TableRuns, features: Sequence[Feature], missing: Sequence[str]
+    ) -> None:
+        sample, self._table, self._missing, self._gaps = table.sample, table, missing, Gaps()
+        if features[0].name is None:  # the model was fitted to an array
+            features = _by_position(sample, as_whole(features))
+        self._features = list(
+            zip(sample.find([str(f.name) for f in features]), features, strict=True)
         )
-        if not isinstance(role, roles.LeftOut):
-            handling[name] = "used"
-            yield name, role
-        elif wanted:
-            raise ValueError(f"Column {quoted(name)} cannot be used: {role.reason}.")
-        else:
-            handling[name] = f"left out: {role.reason}"
+        self.name, self.dtype = sample.parts[0].name, np.dtype(np.float64)
+        self.shape = table.shape[0], sum(feature.width for feature in features)
+        self.row_bytes = 8.0 * self.shape[1]
 
+    def runs(self) -> Iterator[Floats]:
+        numeric = (name for name, feature in self._features if isinstance(feature, Number))
+        for _, run in self._table.runs(numeric):
+            columns = [self._read(run, *named) for named in self._features]
+            yield from encoded_runs(columns, self._gaps, self._table.memory_limit)
 
-def in_use(
-    table: Table, learnt: Mapping[str, Column | roles.LeftOut], handling: dict[str, str]
-) -> list[Column]:
-    """The blocks. `handling` is told why the other columns have none."""
-    for name, outcome in learnt.items():
-        if isinstance(outcome, roles.LeftOut):
-            handling[name] = f"left out: {outcome.reason}"
-    if blocks := [block for block in learnt.values() if isinstance(block, Column)]:
-        return blocks
-    reasons = "; ".join(f"{quoted(name)} {what}" for name, what in list(handling.items())[:6])
-    raise ValueError(
-        f"{table.parts[0].name} has no column to cluster by ({reasons}).\n"
-        "Choose columns with --columns, or check --separator."
-    )
-
-
-def apply(table: Table, features: Sequence[Feature], missing: Sequence[str]) -> Encoded:
-    """The matrix of new rows, whose columns are matched by name."""
-    return _assemble(table, read_columns(table, matched(table, features), missing))
-
-
-def matched(table: Table, features: Sequence[Feature]) -> list[tuple[str, Feature]]:
-    """Each feature, after the name of its column."""
-    if features[0].name is None:  # the model was fitted to an array
-        features = _by_position(table, as_whole(features))
-    return list(zip(table.find([str(f.name) for f in features]), features, strict=True))
-
-
-def read_columns(
-    table: Table, named: Sequence[tuple[str, Feature]], missing: Sequence[str]
-) -> list[Column]:
-    blocks = []
-    for name, feature in named:
-        block = read_column(table, name, feature, missing)
-        if not isinstance(feature, Category) and feature.fill is None and block.absent.any():
+    def _read(self, run: Table, name: str, feature: Feature) -> Column:
+        column = read_column(run, name, feature, self._missing)
+        if not isinstance(feature, Category) and feature.fill is None and column.absent.any():
             what = "the cell is empty, and this model has no value to fill it with."
-            raise table.fault(int(block.absent.argmax()), name, what)
-        blocks.append(block)
-    return blocks
+            raise run.fault(int(column.absent.argmax()), name, what)
+        return column
+
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        return (Block(X, None, 0) for X in self.runs())
+
+    def as_sources(self) -> Sources:
+        return Sources([self])
+
+    def __getitem__(self, rows: slice) -> Any:
+        require_few_values(*self.shape)
+        return gathered(self.runs(), self.shape[0], on_disk=False)[rows]
+
+    def gaps(self) -> tuple[dict[str, int], tuple[str, ...]]:
+        """Once the rows have been read: the cells that were filled, by column, and any warnings."""
+        return self._gaps.filled, self._gaps.warnings(self._table.place)
+
+
+def require_few_values(n: int, width: int) -> None:
+    if n * width > MOST_VALUES:
+        raise ValueError(
+            f"{n:,} rows of {width:,} encoded values are over the limit of {MOST_VALUES:,} values."
+        )
 
 
 def read_column(
     table: Table, name: str, feature: Feature, missing: Sequence[str], advice: str = ""
 ) -> Column:
     if isinstance(feature, Category):
-        return _read_levels(table.cells[name], feature, missing)
+        return read_levels(table.cells[name], feature, missing)
     if isinstance(feature, Vector):
         return replace(read_lists(table, name, feature.width), feature=feature)
     values = cells.require_numbers(table, name, cells.read_numbers(table, name, missing), advice)
@@ -205,78 +152,7 @@ def _by_position(table: Table, whole: Vector) -> list[Feature]:
     return [Number(name, None, *pair) for name, *pair in zip(names, offsets, scales, strict=True)]
 
 
-def _set_aside(table: Table, choices: ColumnOptions, wanted: set[str]) -> dict[str, str]:
-    named = dict.fromkeys(table.find(choices.ignore), "left out: --ignore")
-    named |= dict.fromkeys(table.find(choices.id), "left out: identifier (--id)")
-    if choices.weight is not None:
-        named[table.find([choices.weight])[0]] = "the rows' weights"
-    if both := sorted(wanted & named.keys()):
-        raise ValueError(f"Column {listed(both)} is named both to be used and to be set aside.")
-    names = table.cells.columns
-    while len(names) > 2 and [n.rstrip("_0123456789") for n in names[-2:]] == [
-        "cluster",
-        "distance",
-    ]:
-        named = dict.fromkeys(names[-2:], "left out: the result of an earlier run") | named
-        names = names[:-2]
-    return named
-
-
-def read_weights(table: Table, choices: ColumnOptions) -> Floats:
-    [name] = table.find([str(choices.weight)])
-    weights = cells.require_numbers(table, name, cells.read_numbers(table, name, choices.missing))
-    for index in np.flatnonzero(~(weights >= 0))[:1].tolist():
-        raise table.fault(index, name, "a weight must be present, and zero or more.")
-    return weights
-
-
-def require_some_weight(weights: Any, choices: ColumnOptions) -> None:
-    if weights is not None and not any(run.any() for run, _ in Statistics(weights).runs()):
-        raise ValueError(f"Every weight in column {quoted(choices.weight)} is zero.")
-
-
-def _learn_column(
-    table: Table, name: str, role: roles.Role, choices: ColumnOptions, weights: Floats | None
-) -> Column | roles.LeftOut:
-    if isinstance(role, roles.Categorical):
-        return learn_levels(table.cells[name], role.levels, weights, choices.missing)
-    if isinstance(role, roles.Numeric):
-        block = Column(Number(name), role.values, np.isnan(role.values))
-    else:
-        block = read_lists(table, name, None)
-    return learn_values(block, weights, choices.scale)
-
-
-def learn_levels(
-    column: pl.Series, levels: list[str], weights: Floats | None, missing: Sequence[str]
-) -> Column | roles.LeftOut:
-    """Rows of weight zero have no say."""
-    block = _read_levels(column, Category(column.name, levels, []), missing)
-    totals = np.bincount(block.values + 1, weights, len(levels) + 1)[1:]
-    if np.count_nonzero(totals) < 2:
-        return _CONSTANT
-    levels = [level for level, total in zip(levels, totals, strict=True) if total]
-    feature = Category(column.name, levels, (totals[totals > 0] / totals.sum()).tolist())
-    return (
-        replace(block, feature=feature) if totals.all() else _read_levels(column, feature, missing)
-    )
-
-
-def learn_values(block: Column, weights: Any, scale: str | None) -> Column | roles.LeftOut:
-    """The fill and the scale of numbers or lists."""
-    feature, known = block.feature, Statistics(block.values, weights, block.absent)
-    if not known.vary():
-        return _CONSTANT
-    if isinstance(feature, Vector):
-        feature = replace(feature, fill=known.mean().tolist()).scaled_to(known, scale)
-    else:
-        fill = known.quantiles(0.5).item()
-        offset, divisor = replace(known, fill=fill).scaling(scale or "standard")
-        feature = Number(feature.name, fill, offset.item(), divisor.item())
-    return replace(block, feature=feature)
-
-
-def _read_levels(column: pl.Series, feature: Category, missing: Sequence[str]) -> Column:
+def read_levels(column: pl.Series, feature: Category, missing: Sequence[str]) -> Column:
     text = cells.as_text(column)
     spellings = text.drop_nulls().unique().sort()
     known = {key: j for j, key in enumerate(cells.level_keys(pl.Series(feature.levels)))}
@@ -306,54 +182,22 @@ def read_lists(table: Table, name: str, width: int | None) -> Column:
     return Column(Vector(name, width), values, absent)
 
 
-def _assemble(table: Table, blocks: Sequence[Column]) -> Encoded:
-    n, features = len(table.cells), tuple(block.feature for block in blocks)
-    width = sum(feature.width for feature in features)
-    if n * width > MOST_VALUES:
-        raise ValueError(
-            f"{n:,} rows of {width:,} encoded values are over the limit of {MOST_VALUES:,} values."
-        )
-    gaps = Gaps()
-    gaps.add(blocks)
-    return Encoded(matrix(blocks), features, gaps.filled, gaps.warnings(table.place))
+def encoded_runs(columns: Sequence[Column], gaps: Gaps, limit: int) -> Iterator[Floats]:
+    """The matrix, in runs of rows that stay in the cache while every column is written."""
+    width = sum(column.feature.width for column in columns)
+    step = max(1, min(8192, (run_bytes(limit) or limit) // (32 * width)))
+    for start in range(0, len(columns[0].absent), step):
+        gaps.add(parts := [column.part(slice(start, start + step)) for column in columns])
+        encoded = list(map(_encode, parts))
+        yield np.concatenate(encoded, axis=1, dtype=np.float64) if encoded[1:] else encoded[0]
 
 
-def matrix(blocks: Sequence[Column]) -> Floats:
-    parts = list(map(_encode, blocks))
-    return np.ascontiguousarray(parts[0]) if len(parts) == 1 else _side_by_side(parts)
-
-
-def _encode(block: Column) -> Floats:
-    feature, values = block.feature, block.values
+def _encode(column: Column) -> Floats:
+    feature, values = column.feature, column.values
     if isinstance(feature, Category):
         encoded: Floats = np.vstack([np.eye(feature.width), feature.shares])[values.astype(np.intp)]
         return encoded
     encoded = values.reshape(len(values), -1).astype(narrowest_float(values.dtype), copy=False)
-    if block.absent.any():
-        encoded = np.where(block.absent[:, None], np.asarray(feature.fill, encoded.dtype), encoded)
+    if column.absent.any():
+        encoded = np.where(column.absent[:, None], np.asarray(feature.fill, encoded.dtype), encoded)
     return scaled(feature, encoded)
-
-
-def _side_by_side(parts: Sequence[Floats]) -> Floats:
-    """`np.hstack`, in runs of rows that stay in the cache while every column is written."""
-    X = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)))
-    for start in range(0, len(X), 4096):
-        run = slice(start, start + 4096)
-        np.concatenate([part[run] for part in parts], axis=1, out=X[run])
-    return X
-
-
-def described(
-    features: Sequence[Feature], filled: Mapping[str, int], scale: str | None
-) -> dict[str, str]:
-    return {str(f.name): _describe(f, filled.get(str(f.name), 0), scale) for f in features}
-
-
-def _describe(feature: Feature, count: int, scale: str | None) -> str:
-    if isinstance(feature, Number):
-        what, fill = f"number, {_SCALED[scale or 'standard']}", f"the median, {feature.fill:.6g}"
-    elif isinstance(feature, Category):
-        what, fill = f"category of {feature.width} levels", "the levels' shares"
-    else:
-        what, fill = f"list of {feature.width} numbers, {_SCALED[scale or 'none']}", "the mean"
-    return what + (f"; {counted(count, 'missing cell')} filled with {fill}" if count else "")

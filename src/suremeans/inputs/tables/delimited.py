@@ -11,33 +11,27 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TextIO
 
 import chardet
 import polars as pl
 
+from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables import cells
 from suremeans.inputs.tables.layout import (
     HEAD_ROWS,
     Reading,
     Top,
-    assemble,
     assemble_runs,
     find_top,
 )
 from suremeans.inputs.tables.table import Style, Table, require_few_columns
 from suremeans.util.text import quoted
 
-# A table has too few accents to tell single-byte code pages apart, so only the commonest is here.
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"),
-    *("cp1252", "cp932", "cp949", "gb18030"),
-)
+_LEAST_CONFIDENCE = 0.05  # of chardet's, which is low for a table because digits tell nothing
 _SEPARATORS = "\t;,|"  # in order of preference
 _HEAD_CHARACTERS = 1 << 22
 _BATCH_CELLS = 1 << 17
-_SCAN_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -53,89 +47,76 @@ class _Dialect:
         return self.separator == " " or (self.spaced and '"' in text)
 
 
-def read_delimited(raw: bytes, name: str, reading: Reading) -> Table:
-    encoding = _encoding(raw, name, reading.encoding)
-    try:
-        text = raw.decode(encoding).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise _undecodable(name, raw.count(b"\n", 0, error.start), encoding) from None
-    dialect = _dialect(text, name, reading)
-    body = _read_regular(text, dialect, dialect.lines_above)
-    if body is None:
-        lines = itertools.islice(_lines(text), dialect.lines_above, None)
-        body = _read_irregular(lines, (), name, dialect, dialect.is_padded(text), dialect.top.first)
-    table = assemble(name, dialect.top, body, _style(dialect, encoding), reading)
-    return replace(table, notes=(*_guess(text, name, encoding, reading), *table.notes))
-
-
 class DelimitedFile:
-    """A file that is read a run of rows at a time, each of about `most_bytes` once parsed."""
+    """Is read in runs of rows that take about `most_bytes` once parsed, or with None, in one."""
 
-    def __init__(self, path: str, name: str, reading: Reading, most_bytes: int) -> None:
-        self._path, self._name, self._reading, self._most_bytes = path, name, reading, most_bytes
-        telling = _telling_bytes(path)
-        self._encoding = _encoding(telling, name, reading.encoding)
-        self._notes = _guess(
-            telling.decode(self._encoding, "replace"), name, self._encoding, reading
-        )
-        with self._opened() as file:
-            self._dialect = _dialect(file.read(_HEAD_CHARACTERS), name, reading)
+    def __init__(self, file: InputFile, reading: Reading, most_bytes: int | None) -> None:
+        self._file, self._name, self._reading = file, file.name, reading
+        self._most_bytes = most_bytes
+        self._encoding = _encoding(file, reading.encoding, most_bytes or file.size)
+        with self._opened() as text:
+            self._dialect = _dialect(text.read(_HEAD_CHARACTERS), file.name, reading)
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[TextIO]:
-        with (
-            open(self._path, "rb") as raw,
-            io.TextIOWrapper(raw, self._encoding, newline="") as file,
-        ):
-            try:
-                if file.read(1) != "\ufeff":
-                    file.seek(0)
-                yield file
-            except UnicodeDecodeError as error:
-                place = raw.tell() - len(error.object) + error.start
-                raw.seek(0)
-                sizes = (min(_SCAN_BYTES, place - at) for at in range(0, place, _SCAN_BYTES))
-                lines = sum(raw.read(size).count(b"\n") for size in sizes)
-                raise _undecodable(self._name, lines, self._encoding) from None
+        try:
+            with io.TextIOWrapper(self._file.open(), self._encoding, newline="") as text:
+                yield text
+        except UnicodeDecodeError as error:
+            around = error.object[max(0, error.start - 20) : error.end + 20].decode(
+                errors="replace"
+            )
+            raise ValueError(
+                f"{self._name} is not {self._encoding} at {quoted(around)}. "
+                "Name its encoding with --encoding."
+            ) from None
 
     def runs(self) -> Iterator[Table]:
-        top, style = self._dialect.top, _style(self._dialect, self._encoding)
-        for run in assemble_runs(self._name, top, self._bodies(), style, self._reading):
-            yield replace(run, notes=(*self._notes, *run.notes))
+        # Output gets a byte order mark, which Excel needs, unless the input was plain UTF-8.
+        style = Style(self._dialect.separator, byte_order_mark=self._encoding != "utf-8")
+        is_guess = not (self._reading.encoding or self._encoding.startswith("utf"))
+        notes = (f"{self._name} was read as {self._encoding} (--encoding overrides).",) * is_guess
+        for run in assemble_runs(
+            self._name, self._dialect.top, self._bodies(), style, self._reading
+        ):
+            yield replace(run, notes=(*notes, *run.notes))
 
     def _bodies(self) -> Iterator[pl.DataFrame]:
         dialect, rows_above = self._dialect, self._dialect.top.first
-        per_cell = 16 + 64 / dialect.width
-        size = 1 + int(self._most_bytes / (4 + per_cell * dialect.cells_per_character))
+        per_character = 4 + (16 + 64 / dialect.width) * dialect.cells_per_character
+        size = 1 + int(self._most_bytes / per_character) if self._most_bytes else -1
         with self._opened() as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
             lines = iter(file.readline, "")
             collections.deque(itertools.islice(lines, dialect.lines_above), 0)
             while text := file.read(size) + file.readline():
-                ends_in_quotes = '"' in text and text.count('"') % 2
-                body = None if ends_in_quotes else _read_regular(text, dialect, 0)
+                ends_in_quotes = size > 0 and '"' in text and text.count('"') % 2
+                body = None if ends_in_quotes else _read_regular(text, dialect)
                 if body is None:
-                    padded = dialect.is_padded(text)
-                    body = _read_irregular(
-                        _lines(text), lines, self._name, dialect, padded, rows_above
-                    )
+                    body = _read_irregular(text, lines, self._name, dialect, rows_above)
                 rows_above += len(body)
                 del text
                 yield body
 
 
-def _telling_bytes(path: str) -> bytes:
-    """The start of a file, and its first lines that are not ASCII, wherever they are."""
-    with open(path, "rb") as file:
-        head = file.read(_SCAN_BYTES) + file.readline(_SCAN_BYTES)
-        if head.isascii():
-            for block in iter(partial(file.read, _SCAN_BYTES), b""):
-                if not block.isascii():
-                    return head + block + file.readline(_SCAN_BYTES)
-        return head + file.read(len(head) % 2 if b"\0" in head else 0)  # a whole unit of UTF-16
+def _encoding(file: InputFile, given: str | None, most_bytes: int) -> str:
+    if not given:
+        with file.open() as stream:  # a byte more tells chardet that the last letter may be cut
+            guess = chardet.detect(stream.read(most_bytes + 1), max_bytes=most_bytes or 1)
+        if not guess["encoding"]:
+            raise ValueError(f"{file.name} is not CSV, Excel, Parquet, .npy or .npz.")
+        # A few accents fit many code pages, of which that of Western Windows is the commonest.
+        given = guess["encoding"] if guess["confidence"] > _LEAST_CONFIDENCE else "cp1252"
+    try:
+        "".encode(given)  # refuses codecs that are not for text
+    except LookupError:
+        raise ValueError(f"There is no text encoding called {given}.") from None
+    return codecs.lookup(given).name.replace("ascii", "utf-8")
 
 
 def _dialect(text: str, name: str, reading: Reading) -> _Dialect:
-    head = list(itertools.islice(_lines(text[:_HEAD_CHARACTERS]), 20 * HEAD_ROWS))
+    head = list(itertools.islice(_lines(text.removeprefix("\ufeff")), 20 * HEAD_ROWS))
     csv.field_size_limit(max(csv.field_size_limit(), _HEAD_CHARACTERS))
     separator = reading.separator or _separator(head[:HEAD_ROWS])
     start = "".join(head[:HEAD_ROWS])
@@ -153,40 +134,6 @@ def _dialect(text: str, name: str, reading: Reading) -> _Dialect:
     width = len(top.header or max(rows[top.first :], key=len))
     density = width * len(head) / sum(map(len, head))
     return _Dialect(separator, spaced, top, lines_before[top.first], width, density)
-
-
-def _style(dialect: _Dialect, encoding: str) -> Style:
-    return Style(dialect.separator, byte_order_mark=encoding not in ("ascii", "utf-8"))
-
-
-def _encoding(raw: bytes, name: str, given: str | None) -> str:
-    encoding = (
-        given
-        or chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=_ENCODINGS)["encoding"]
-    )
-    if not encoding:
-        raise ValueError(f"{name} is not CSV, Excel, Parquet, .npy or .npz.")
-    try:
-        "".encode(encoding)  # refuses codecs that are not for text
-        return codecs.lookup(encoding).name
-    except LookupError:
-        raise ValueError(f"There is no text encoding called {encoding}.") from None
-
-
-def _undecodable(name: str, lines_above: int, encoding: str) -> ValueError:
-    return ValueError(
-        f"{name}, line {lines_above + 1}: the text is not {encoding}. "
-        "Name its encoding with --encoding."
-    )
-
-
-def _guess(text: str, name: str, encoding: str, reading: Reading) -> tuple[str, ...]:
-    """A note, if the encoding is a guess."""
-    if reading.encoding or encoding.startswith(("ascii", "utf")):
-        return ()
-    first = re.search(r"[^\x00-\xa0]", text)
-    around = text[max(0, first.start() - 8) : first.end() + 8] if first else ""
-    return (f"{name} was read as {encoding}, as in {quoted(around)} (--encoding overrides).",)
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -218,35 +165,30 @@ def _is_one_column(rows: list[list[str]]) -> bool:
     return len(rows[0]) == 1 and not any(cells.is_word(",".join(row)) for row in rows[1:])
 
 
-def _read_regular(text: str, dialect: _Dialect, skip: int) -> pl.DataFrame | None:
+def _read_regular(text: str, dialect: _Dialect) -> pl.DataFrame | None:
     """Polars is many times quicker than the csv module, but refuses much that Excel accepts."""
     if dialect.is_padded(text) or ("\r" in text and re.search("\r(?!\n)", text)):
         return None
     names = list(map(str, range(dialect.width)))
     # Polars takes the width from the first line, and would pass over empty lines before it.
-    header = (dialect.separator.join(names) + "\n") * (not skip)
+    header = dialect.separator.join(names) + "\n"
     try:
         return pl.read_csv(
             (header + text).encode(),
             has_header=False,
             separator=dialect.separator,
-            skip_lines=skip,
             schema=dict.fromkeys(names, pl.String),
-        )[bool(header) :]
+        )[1:]
     except pl.exceptions.PolarsError:
         return None
 
 
 def _read_irregular(
-    lines: Iterable[str],
-    later: Iterable[str],
-    name: str,
-    dialect: _Dialect,
-    padded: bool,
-    rows_above: int,
+    text: str, later: Iterable[str], name: str, dialect: _Dialect, rows_above: int
 ) -> pl.DataFrame:
     """`later` lines are taken only to finish a row whose quotes are still open."""
-    separator, width, lines = dialect.separator, dialect.width, list(lines)
+    separator, width, lines = dialect.separator, dialect.width, list(_lines(text))
+    padded = dialect.is_padded(text)
     schema = dict.fromkeys(map(str, range(width)), pl.String)
     reader = csv.reader(
         itertools.chain(lines, later), delimiter=separator, skipinitialspace=padded, strict=True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime
-import io
 import re
 import zipfile
 from collections.abc import Sequence
@@ -19,7 +18,8 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from suremeans.inputs.tables.layout import HEAD_ROWS, Reading, assemble, find_top
+from suremeans.inputs.paths import InputFile
+from suremeans.inputs.tables.layout import HEAD_ROWS, Reading, assemble_runs, find_top
 from suremeans.inputs.tables.table import Style, Table
 from suremeans.util.text import listed, quoted
 
@@ -27,11 +27,14 @@ MOST_CELLS = 100_000_000
 MOST_UNPACKED_BYTES = 4 << 30
 
 
-def read_excel(raw: bytes, name: str, reading: Reading) -> Table:
+def read_excel(file: InputFile, reading: Reading) -> Table:
+    name = file.name
     try:
-        if raw.startswith(b"PK"):
-            _require_modest(zipfile.ZipFile(io.BytesIO(raw)), name)
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        with file.open() as stream:
+            if stream.read(2) == b"PK":
+                _require_modest(zipfile.ZipFile(stream), name)
+            stream.seek(0)
+            book = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(book, name, reading.sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise ValueError(f"{name} is damaged, locked or not a workbook ({error}).") from None
@@ -43,7 +46,7 @@ def read_excel(raw: bytes, name: str, reading: Reading) -> Table:
     )
     columns = list(zip(*grid[top.first :], strict=True))[margin:] or [()] * sheet.width
     body = pl.DataFrame({str(j): _column(column) for j, column in enumerate(columns)})
-    table = assemble(name, top, body, Style(), reading)
+    [table] = assemble_runs(name, top, [body], Style(), reading)
     if reading.sheet or len(book.sheet_names) == 1:
         return table
     others = listed([title for title in book.sheet_names if title != sheet.name])

@@ -118,20 +118,14 @@ def _counts_up(texts: Sequence[str]) -> bool:
     return len(values) > 3 and np.allclose(steps, steps[0])
 
 
-def assemble(name: str, top: Top, body: pl.DataFrame, style: Style, reading: Reading) -> Table:
-    """The table of the rows under the header."""
-    [table] = assemble_runs(name, top, [body], style, reading)
-    table = with_decimal(table, reading)
-    refuse_footer(table, reading)
-    return table
-
-
 def assemble_runs(
     name: str, top: Top, bodies: Iterable[pl.DataFrame], style: Style, reading: Reading
 ) -> Iterator[Table]:
-    """The same for one run of rows after another. Rows with no cell at all are not rows."""
+    """The rows under the header, a run at a time. Rows with no cell at all are not rows."""
     notes, skipped = tuple(_notes(name, top, reading)), reading.skip_footer or 0
-    style = replace(style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal))
+    style = replace(
+        style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal), is_typed=True
+    )
     held: collections.deque[tuple[pl.DataFrame, Integers]] = collections.deque()
     first_row = top.first + 1
 
@@ -167,6 +161,8 @@ def _notes(name: str, top: Top, reading: Reading) -> Iterator[str]:
 
 
 def with_decimal(table: Table, reading: Reading) -> Table:
+    if not table.style.is_typed:
+        return table
     decimal = reading.decimal or cells.shown_decimal(table.cells) or table.style.decimal
     return replace(table, style=replace(table.style, decimal=decimal))
 
@@ -186,7 +182,7 @@ def refuse_footer(table: Table, reading: Reading, earlier: Iterable[Table] | Non
 
     If the table is the last run of a file, the `earlier` ones are read only if there is a doubt.
     """
-    if reading.skip_footer is not None or len(table.cells) <= _FEW_ROWS:
+    if not table.style.is_typed or reading.skip_footer is not None or len(table.cells) <= _FEW_ROWS:
         return
     last = ["" if cell is None else str(cell).strip() for cell in table.cells.row(-1)]
     filled, rows = _filled(last), table.parts[0].rows

@@ -1,44 +1,49 @@
 """Parquet, a batch at a time. Polars would hold a whole row group, however large."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from suremeans.inputs.paths import InputFile
+from suremeans.inputs.tables.table import require_few_columns
 
 _BYTES_PER_VALUE = 32  # while it is decoded, besides its text
 
 
 @contextlib.contextmanager
-def opened(path: str, name: str) -> Iterator[Any]:
-    with pa.memory_map(path) as mapped:
+def opened(file: InputFile) -> Iterator[Any]:
+    with pa.memory_map(file.path) if file.path else file.open() as source:
         try:
-            yield pq.ParquetFile(mapped, pre_buffer=False)
+            yield pq.ParquetFile(source, pre_buffer=False)
         except (pa.ArrowException, OSError) as error:
             reason = str(error).partition("\n")[0]
-            raise ValueError(f"{name} is damaged, cut short or not Parquet ({reason}).") from None
+            raise ValueError(
+                f"{file.name} is damaged, cut short or not Parquet ({reason})."
+            ) from None
 
 
 def batches(
-    path: str,
-    name: str,
-    most_bytes: int,
+    file: InputFile,
+    most_bytes: int | None,
     most_rows: int = 1 << 18,
     columns: Sequence[str] | None = None,
     groups: range | None = None,
 ) -> Iterator[Any]:
-    with opened(path, name) as file:
-        groups = range(file.num_row_groups) if groups is None else groups
-        row_bytes = max(
-            (_row_bytes(file.metadata.row_group(g), columns) for g in groups), default=1
-        )
-        size = max(1, min(most_rows, int(most_bytes / row_bytes)))
-        row = sum(file.metadata.row_group(g).num_rows for g in range(groups.start))
+    """With no limit on their bytes they are as long as they can be, and read on all threads."""
+    with opened(file) as parquet:
+        require_few_columns(len(parquet.schema_arrow), file.name)
+        groups, group = groups or range(parquet.num_row_groups), parquet.metadata.row_group
+        size = parquet.metadata.num_rows
+        if most_bytes:
+            row_bytes = max((_row_bytes(group(g), columns) for g in groups), default=1)
+            size = min(most_rows, int(most_bytes / row_bytes))
+        row = sum(group(g).num_rows for g in range(groups.start))
         try:
-            for batch in file.iter_batches(size, groups, columns, use_threads=False):
+            for batch in parquet.iter_batches(max(1, size), groups, columns, not most_bytes):
                 yield batch
                 row += len(batch)
         except (pa.ArrowException, OSError) as error:
@@ -46,10 +51,18 @@ def batches(
     pa.default_memory_pool().release_unused()
 
 
-def decoded_size(path: str) -> int:
+def frames(file: InputFile, most_bytes: int | None) -> Iterator[pl.DataFrame]:
+    try:
+        yield from map(pl.DataFrame, batches(file, most_bytes))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"{file.name} has a column that cannot be read ({reason}).") from None
+
+
+def decoded_size(file: InputFile) -> int:
     """Roughly. The file itself can be a thousand times smaller."""
-    with opened(path, path) as file:
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
+    with opened(file) as parquet:
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         chunks = (group.column(j) for group in groups for j in range(group.num_columns))
         return sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
 

@@ -10,15 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from suremeans.util.arrays import RUN_VALUES, slices
 from suremeans.util.types import Floats, Integers
 
 MOST_SORTED = 1 << 20  # values of a file that are held to find a quantile
-_RUN_VALUES = 1 << 17
-
-
-def slices(n: int, width: int = 1) -> Iterator[slice]:
-    step = max(1, _RUN_VALUES // width)
-    return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,7 @@ class Statistics:
 
     def runs(self) -> Iterator[tuple[Floats, Floats | None]]:
         """The values and weights of the rows that count."""
-        is_short = len(self.values) * self.width <= _RUN_VALUES
+        is_short = len(self.values) * self.width <= RUN_VALUES
         return iter(self._only_run) if is_short else self._read_runs()
 
     @functools.cached_property

@@ -16,6 +16,7 @@ from suremeans.util.text import listed, quoted
 from suremeans.util.types import Integers
 
 MOST_COLUMNS = 50_000
+FRAME = "the data frame"  # its name in messages
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Style:
     decimal: str | None = None  # the mark that the user named, or that the cells reveal
     decimal_is_given: bool = False
     byte_order_mark: bool = False
+    is_typed: bool = False  # whether people may have laid it out, as in text or a sheet
 
 
 class Notation(NamedTuple):
@@ -54,7 +56,9 @@ class Table:
     notations: Mapping[str, Notation] = field(default_factory=dict)  # of a run: those of the whole
 
     def take(self, ids: Integers) -> Table:
-        """A copy of these rows, which are in order."""
+        """These rows, which are in order."""
+        if len(ids) == len(self.cells):
+            return self
         parts, start = [], 0
         for part in self.parts:
             first, last = np.searchsorted(ids, [start, start + len(part.rows)])
@@ -130,12 +134,10 @@ def require_few_columns(count: int, name: str) -> None:
         )
 
 
-def from_frame(frame: Any, name: str = "the data frame", first_row: int = 0) -> Table:
+def from_frame(frame: Any, name: str = FRAME, first_row: int = 0) -> Table:
     """A polars or pandas data frame as a table. The index of a pandas frame is not used."""
-    if isinstance(frame, Table):
-        return frame
-    if not hasattr(frame, "columns"):
-        raise TypeError(f"Expected a pandas or polars data frame, not {type(frame).__name__}.")
+    if hasattr(frame, "column_names"):  # Arrow's
+        frame = pl.DataFrame(frame)
     headers = tuple(map(str, frame.columns))
     require_few_columns(len(headers), name)
     if not (headers and len(frame)):

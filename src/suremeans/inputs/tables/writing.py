@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.runs import LargeTable
-from suremeans.inputs.tables.statistics import slices
+from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.table import Style, Table
+from suremeans.util.arrays import slices
 from suremeans.util.files import STANDARD_STREAM
 from suremeans.util.text import quoted
 from suremeans.util.types import Floats
@@ -32,13 +32,9 @@ def check_suffix(path: str) -> None:
 
 
 def check_size(path: str, data: Any) -> None:
-    if isinstance(data, LargeTable):
-        rows, columns = data.n_rows, data.sample.cells.width
-    else:
-        rows, columns = data.cells.shape if isinstance(data, Table) else (data.shape[0], 0)
-    if Path(path).suffix.lower() == ".xlsx" and (
-        rows >= _EXCEL_ROWS or columns + 2 > _EXCEL_COLUMNS
-    ):
+    rows, columns = data.shape if isinstance(data, TableRuns) else (data.shape[0], 0)
+    is_too_large = rows >= _EXCEL_ROWS or columns + 2 > _EXCEL_COLUMNS
+    if Path(path).suffix.lower() == ".xlsx" and is_too_large:
         raise ValueError(
             f"An Excel sheet holds {_EXCEL_ROWS - 1:,} rows of {_EXCEL_COLUMNS:,} columns. "
             "Write CSV or Parquet."
@@ -70,9 +66,7 @@ def write_rows(
         np.lib.format.write_array_header_1_0(stream, header)
         stream.writelines(labels[rows].tobytes() for rows in slices(len(labels)))
         return
-    table = (
-        data.sample if isinstance(data, LargeTable) else data if isinstance(data, Table) else None
-    )
+    table = data.sample if isinstance(data, TableRuns) else None
     names, numeric = added_names(table), table.find(list(numeric)) if table else []
     headers = [*(table.headers if table else ()), *names]
     runs = _runs(data, names, labels, distances, numeric if suffix == ".xlsx" else ())
@@ -89,12 +83,8 @@ def write_rows(
 def _runs(
     data: Any, names: tuple[str, str], labels: Any, distances: Any, numeric: Collection[str]
 ) -> Iterator[_Run]:
-    runs: Iterable[tuple[slice, Table | None]] = ((rows, None) for rows in slices(len(labels)))
-    if isinstance(data, LargeTable):
-        runs = data.runs(numeric)
-    elif isinstance(data, Table):
-        runs = [(slice(None), data)]
-    for rows, table in runs:
+    without_cells: Iterable[tuple[slice, Table | None]] = ((s, None) for s in slices(len(labels)))
+    for rows, table in data.runs(numeric) if isinstance(data, TableRuns) else without_cells:
         added = pl.DataFrame(dict(zip(names, (labels[rows], distances[rows]), strict=True)))
         yield _Run(table.cells.hstack(added) if table else added, table)
 

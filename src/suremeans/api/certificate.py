@@ -11,19 +11,19 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from suremeans.backends.streamed.sources import require_valid_weights
 from suremeans.certificates.check.data import Posed, as_table, fingerprint
 from suremeans.certificates.check.methods import CHECKS, check
 from suremeans.certificates.check.problem import Multipliers
 from suremeans.certificates.incumbent import assign
-from suremeans.inputs.matrices import require_valid_weights
+from suremeans.inputs.entry import Resources, load_matrix
+from suremeans.inputs.options import check_options
 from suremeans.util.files import AnyPath, replacing
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
 _FORMAT, _VERSION = "suremeans certificate", 1
 _HEADER = {"cost": float, "lower_bound": float, "method": str, "k": int, "fingerprint": str}
-# A claim lies this far below its proof, so that a machine that rounds otherwise accepts it too.
-HEADROOM = 1e-10
 _HIGH_DIMENSION = ("semidefinite", "pairs", "spectral")
 
 _DAMAGE = ValueError, TypeError, KeyError, OSError, EOFError, RuntimeError, BadZipFile
@@ -31,6 +31,8 @@ _DAMAGE = ValueError, TypeError, KeyError, OSError, EOFError, RuntimeError, BadZ
 
 class CertificateError(ValueError):
     """A certificate that cannot be read, or that does not prove its bound."""
+
+    __module__ = "suremeans"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,8 @@ class Certificate:
     fingerprint : str
         A SHA-256 digest of the rows and weights.
     """
+
+    __module__ = "suremeans"  # the path that pickles name
 
     cost: float
     lower_bound: float
@@ -89,20 +93,34 @@ class Certificate:
             )
         return f"{claim}, {caveat}."
 
-    def verify(self, X: Any, sample_weight: Any = None) -> bool:
-        """Repeat the proof on X. Returns True, or raises CertificateError with the reason.
+    def verify(self, X: Any, sample_weight: Any = None, *, n_threads: int | None = None) -> bool:
+        """Repeat the proof.
 
-        The weights are those in the certificate, unless others are given to compare with them.
+        Parameters
+        ----------
+        X, n_threads
+            As for `certify`.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The proof uses the certificate's own weights. Any that are given must equal those.
+
+        Returns
+        -------
+        bool
+            True. If the proof fails, `CertificateError` is raised with the reason.
         """
-        weights = self.sample_weight
+        check_options("verify", {"n_threads": n_threads})
+        weights, threads = self.sample_weight, Threads(n_threads)
+        try:
+            table = as_table(load_matrix(X, Resources(threads)))
+        except ValueError as error:
+            raise CertificateError(f"This certificate was made for other data. {error}") from error
         if sample_weight is not None:
             given = np.ravel(sample_weight)
-            if given.size not in (1, np.shape(X)[0]) or np.any(
+            if given.size not in (1, table.shape[0]) or np.any(
                 given != (1 if weights is None else weights)
             ):
                 raise CertificateError("This certificate was made for other weights.")
-        table = as_table(X)
-        if table.ndim != 2 or fingerprint(table, weights) != self.fingerprint:
+        if fingerprint(table, weights, threads) != self.fingerprint:
             raise CertificateError(
                 "This certificate was made for other data: the values, their order and their "
                 "storage (dense or sparse) must be the same."
@@ -110,8 +128,8 @@ class Certificate:
         try:
             if weights is not None:
                 require_valid_weights(weights)
-            cost = assign(table, weights, self.centers).cost
-            posed = Posed(table, weights, self.k, Threads())
+            cost = assign(table, weights, self.centers, threads).cost
+            posed = Posed(table, weights, self.k, threads)
             bound = posed.restore(check(posed.problem, self.method, self.multipliers))
         except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise CertificateError(f"The certificate's contents are malformed: {error}") from error
@@ -124,7 +142,12 @@ class Certificate:
         return True
 
     def save(self, path: AnyPath) -> None:
-        """Write a NumPy .npz archive under exactly this name. It does not hold the rows."""
+        """Write a NumPy .npz archive under exactly this name. It does not hold the rows.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         header = {"format": _FORMAT, "version": _VERSION} | {n: getattr(self, n) for n in _HEADER}
         arrays: dict[str, Any] = {"header": json.dumps(header), "centers": self.centers}
         arrays |= {f"multipliers.{name}": array for name, array in self.multipliers.items()}
@@ -135,7 +158,16 @@ class Certificate:
 
     @classmethod
     def load(cls, path: AnyPath) -> Certificate:
-        """Read what `save` wrote. Nothing is proved until `verify` is called."""
+        """Read what `save` wrote. Nothing is proved until `verify` is called.
+
+        Parameters
+        ----------
+        path : str or path-like
+
+        Returns
+        -------
+        Certificate
+        """
         with open(path, "rb") as file:
             try:
                 with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

@@ -1,0 +1,46 @@
+"""Upper estimates of what a fit of resident rows allocates."""
+
+import bisect
+
+from suremeans.algorithms.search.stand_ins import MOST_NARROW, cell_count
+from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER, Settings
+from suremeans.backends import memory
+from suremeans.util.arrays import narrowest_float
+
+_SEARCH_BYTES_PER_ROW, _CELL_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 200, 80, 400
+_LEAST_ROWS_PER_CENTER = 4
+
+
+def fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
+    """For n such rows, apart from the rows themselves."""
+    centers = rows.of_centers(20 + 9 * narrowest_float(rows.dtype).itemsize)
+    in_bounds = 0.5 * n * rows.row_bytes  # and in coded rows
+    if rows.dtype.kind == "f" and rows.dtype.itemsize >= 4:  # the seeding may copy such rows
+        in_copy = min(4 * n * rows.width, memory.MOST_PACKED_BYTES, n * rows.row_bytes)
+        in_bounds = max(in_bounds, in_copy)
+    in_edges = min(480 * n, 16 * rows.k**2)  # between clusters, for size limits
+    in_limits = (n * _LIMITED_BYTES_PER_ROW + in_edges) * settings.limits_sizes
+    if (level := settings.level) is None:
+        return centers + max(n * memory.PASS_BYTES_PER_ROW, in_limits) + in_bounds
+    cells = cell_count(rows.k, rows.width, level)
+    is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
+    in_cells = 64 * cells * rows.width * (is_dense and n >= 4 * cells)
+    # A brief search may end on a large sample, which is a copy.
+    is_brief = level < DEFAULT_LEVEL or settings.max_iter < FULL_MAX_ITER
+    in_samples = 1.15 * n * rows.row_bytes * (is_brief or settings.limits_sizes)
+    only_cells = is_dense and 1 < rows.width <= MOST_NARROW and level == DEFAULT_LEVEL
+    searched = min(n, 4 * cells) if only_cells else n
+    in_lists = max(n * _CELL_BYTES_PER_ROW, searched * _SEARCH_BYTES_PER_ROW, in_limits)
+    return centers + in_lists + max(in_bounds, in_samples, in_cells)
+
+
+def summary_rows(rows: memory.Footprint, wanted: int, settings: Settings, limit: int) -> int:
+    """The most rows, up to those wanted, that can be both held and fitted."""
+
+    def needed(n: int) -> float:
+        return n * rows.row_bytes + fit_bytes(rows, n, settings)
+
+    least = min(wanted, _LEAST_ROWS_PER_CENTER * rows.k + 256)
+    if needed(least) > limit:
+        raise memory.TooLittleMemoryError(limit, int(needed(least)), memory.CENTERS)
+    return bisect.bisect_right(range(wanted + 1), float(limit), key=needed) - 1

@@ -1,0 +1,75 @@
+"""How every fit ends: Lloyd's steps on all rows, the numbering of the clusters, and the cost."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from suremeans.algorithms.lloyd import Descent, assign, lloyd
+from suremeans.algorithms.settings import Settings
+from suremeans.backends.protocol import Clusters, Points
+from suremeans.progress import Monitor, Progress
+from suremeans.util.errors import require_representable
+from suremeans.util.types import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Solution:
+    points: Points  # whose labels for the centres have this cost: under size limits, not the rows'
+    descent: Descent
+    cost: float
+    history: tuple[Progress, ...] = ()
+
+    @property
+    def centers(self) -> Floats:
+        return self.descent.centers
+
+
+def finish(
+    points: Points,
+    centers: Floats,
+    settings: Settings,
+    monitor: Monitor,
+    settle: Callable[[Floats], Clusters] | None = None,
+) -> Solution:
+    """Descend from these centres. `settle` has the last word on the labels."""
+    searched, iterations = settings.level is not None, itertools.count()
+
+    def is_late(centers: Floats) -> bool:
+        iteration, before = next(iterations), 0.9 * searched
+        if monitor.listener:  # the cost may take a pass of its own
+            fraction = before + (1 - before) * iteration / (iteration + 30)
+            monitor.report("lloyd", points.cost(centers), fraction, iteration)
+        return monitor.is_late()
+
+    descent = lloyd(points, centers, settings.max_iter, settings.tol, is_late, searched=searched)
+    if settle:
+        descent = replace(descent, weights=settle(descent.centers).weights)
+
+    # The heaviest cluster comes first. A row halfway between two centres then goes to the new
+    # lower number, which changes the weights and the means, so this may take several rounds. Each
+    # moves weight to heavier clusters or lowers the cost, so they end.
+    while not settings.keeps_numbers:
+        order = _falling_weight(descent.centers, descent.weights)
+        if (order[1:] > order[:-1]).all():
+            break
+        expected, left = descent.weights[order], settings.max_iter - descent.n_iter
+        centers, tally = assign(points, points.renumber(descent.centers, order))
+        descent = replace(descent, centers=centers, weights=tally.weights)
+        if descent.stop_reason == "converged" and left and (descent.weights != expected).any():
+            more = lloyd(points, centers, left, settings.tol, is_late, searched=searched)
+            descent = replace(more, n_iter=descent.n_iter + more.n_iter)
+    require_representable(cost := points.cost(descent.centers))
+    return Solution(points, descent, cost)
+
+
+def _falling_weight(centers: Floats, weights: Floats) -> Integers:
+    """Equal weights go in the order of their centres' coordinates."""
+    order = np.argsort(-weights, kind="stable")
+    if (np.diff(weights[order]) < 0).all():
+        return order
+    # Bytes that sort as the numbers do, so that a million columns are still one key.
+    bits = (centers + 0.0).view(f"i{centers.itemsize}")
+    keys = np.where(bits < 0, ~bits, bits ^ np.iinfo(bits.dtype).min).astype(f">i{bits.itemsize}")
+    return np.lexsort((keys.view(f"S{keys[0].nbytes}")[:, 0], -weights))

@@ -1,0 +1,44 @@
+"""What a fit is asked to do."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from suremeans.util.types import Floats
+
+Effort = int | Literal["auto", "textbook"]
+
+DEFAULT_LEVEL = 4
+FULL_MAX_ITER = 300  # a lower max_iter shrinks the search in proportion
+
+
+@dataclass(frozen=True)
+class Settings:
+    k: int
+    init: str | Callable[[], Floats] = "k-means++"  # the name of a seeding, or a source of centres
+    dtype: Any = np.float64  # of the centres
+    n_init: int = 1
+    max_iter: int = FULL_MAX_ITER
+    tol: float = 1e-4
+    effort: Effort = "auto"
+    time_limit: float | None = None
+    size_min: int | None = None
+    size_max: int | None = None
+
+    @property
+    def level(self) -> int | None:
+        """That of the search, or None for no search."""
+        if self.effort == "auto":
+            return DEFAULT_LEVEL if isinstance(self.init, str) else None
+        return None if self.effort == "textbook" else int(self.effort)
+
+    @property
+    def keeps_numbers(self) -> bool:
+        """Whether clusters keep the numbers of the given centres, rather than go by weight."""
+        return self.level is None and not isinstance(self.init, str)
+
+    @property
+    def limits_sizes(self) -> bool:
+        return bool(self.size_min or self.size_max)

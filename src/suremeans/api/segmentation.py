@@ -1,0 +1,200 @@
+"""The job behind `fit_table` and `suremeans fit`: handle the columns, choose k, fit, and align.
+
+It is the same for rows in memory and in files. For those, whatever has a line for each row may be
+`Mapped`, so it is only ever read a run at a time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from suremeans.algorithms.k_sweep import DEFAULT_KS, Choice, checked_ks, sweep
+from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.solve import solve
+from suremeans.api import clusters
+from suremeans.api.display import reporting
+from suremeans.api.model import Model, Reach
+from suremeans.backends.cpu.rows import rows_of
+from suremeans.backends.memory import NO_LIMIT
+from suremeans.inputs.data import seen_through
+from suremeans.inputs.entry import Resources, open_points
+from suremeans.inputs.parts import Parts
+from suremeans.inputs.tables.features import Encoded, Vector
+from suremeans.inputs.tables.learning import ColumnOptions, learn
+from suremeans.inputs.tables.runs import TableRuns
+from suremeans.inputs.tables.statistics import Statistics
+from suremeans.progress import Listener
+from suremeans.util.arrays import slices
+from suremeans.util.files import AnyPath
+from suremeans.util.text import counted
+from suremeans.util.types import Floats, Integers, Labels
+
+if TYPE_CHECKING:
+    from suremeans.api.certificate import Certificate
+
+MOST_CENTER_VALUES = 2**28
+
+
+@dataclass(frozen=True, eq=False)
+class Segmentation:
+    """What `fit_table` found.
+
+    Attributes
+    ----------
+    model : Model
+        Labels new rows, and can be saved.
+    labels, distances : ndarray of shape (n_rows,)
+        Each row's cluster, and its distance from that cluster's centre after scaling.
+    cost : float
+        The weighted sum of the squared distances, or of the cosine distances.
+    handling : dict
+        For each column, in words, what was done with it.
+    choice : Choice or None
+        The evidence for k, if several were tried.
+    warnings : tuple of str
+    certificate : Certificate or None
+        With `certify`, how far the cost can be from the least possible.
+    """
+
+    model: Model
+    labels: Labels
+    distances: Floats
+    cost: float
+    handling: dict[str, str]
+    choice: Choice | None
+    warnings: tuple[str, ...]
+    certificate: Certificate | None
+    encoded: Encoded
+    weights: Any
+    table: TableRuns | None
+    sizes: Integers
+    masses: Floats  # the weight of each cluster
+    shown_centers: Floats
+
+    def save(self, path: AnyPath) -> None:
+        """Write the model's file.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
+        self.model.save(path)
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of `fit_table`, checked against each other. `settings` lack k and the type."""
+
+    k: int | Iterable[int] | None
+    columns: ColumnOptions
+    settings: Settings
+    metric: str
+    align_to: Model | None
+    seed: int
+    certify: bool
+
+    def __post_init__(self) -> None:
+        if self.certify and (self.metric != "euclidean" or self.settings.limits_sizes):
+            raise ValueError("A certificate is only for the Euclidean metric without size limits.")
+        if self.settings.limits_sizes and isinstance(self._wanted, Iterable):
+            raise ValueError("Size limits need one k, not a range to choose from. Give a number.")
+
+    @property
+    def needs_all_rows(self) -> bool:
+        return self.certify or self.settings.limits_sizes
+
+    @property
+    def _wanted(self) -> int | Iterable[int]:
+        if self.k is not None:
+            return self.k
+        return self.align_to.n_clusters if self.align_to else DEFAULT_KS
+
+    def candidates(self, n: int, d: int) -> list[int]:
+        """The values of k to try. A range stops at the number of rows."""
+        ks = checked_ks(self._wanted if isinstance(self._wanted, Iterable) else [self._wanted], n)
+        if ks[-1] * d > MOST_CENTER_VALUES:
+            raise ValueError(
+                f"{ks[-1]:,} centres of {d:,} values are over the limit of {MOST_CENTER_VALUES:,}."
+            )
+        return ks
+
+
+def segment(
+    data: TableRuns | Parts, job: Job, resources: Resources, callback: Listener | None
+) -> Segmentation:
+    """The memory limit is that of the data."""
+    resources, old = replace(resources, memory_limit=data.memory_limit), job.align_to
+    old_rows = seen_through(data, old.features, old.missing) if old else None
+    handling: dict[str, str] = {}
+    if isinstance(data, Parts):
+        table, rows, weights = None, _scaled(data, job.columns, resources), None
+        encoded = Encoded(rows, (rows.scaling or Vector(None, rows.shape[1]),))
+    else:
+        encoded, weights, handling = learn(data, job.columns, shared=resources.on_dask)
+        table, rows = data, Parts({data.sample.parts[0].name: encoded.X})
+    n, d = rows.shape
+    ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)
+    if resources.checkpoint:
+        resources.checkpoint.require_same({"k": ks})
+
+    settings, rng = replace(job.settings, k=ks[0]), np.random.RandomState(job.seed)
+    planned = replace(settings, effort=1) if ks[1:] else settings  # a sweep is of level 1
+    opened = open_points(rows.as_sources(), weights, job.metric, resources, ks[-1], planned)
+    settings, choice = replace(settings, dtype=opened.dtype), None
+    with reporting(0, callback, opened.loss_unit) as listener:
+        if ks[1:]:
+            found, choice = sweep(opened.points, ks, settings, rng, listener)
+        else:
+            found = solve(opened.points, settings, rng, listener)
+
+    points, centers = found.points, found.centers
+    numbers: Integers = np.arange(len(centers))
+    if old_rows is not None:
+        means = clusters.cluster_means(
+            old_rows.runs(), points.nearest(centers)[0], numbers, weights
+        )
+        numbers = clusters.old_numbers(old, means, resources.threads)
+        centers, numbers = points.renumber(centers, numbers.argsort()), np.sort(numbers)
+    labels, distances, cost = clusters.labelled(points, centers, numbers)
+    cost, weight_unit = cost * opened.loss_unit, opened.weight_unit
+    del opened, found, points  # to make room for what follows
+    if choice:
+        choice = replace(choice, costs=choice.costs * weight_unit, centers=centers, labels=labels)
+
+    reach, missing = Reach.of(distances, weights), tuple(job.columns.missing)
+    model = Model(centers, encoded.features, numbers, reach, missing, job.metric)
+    sizes, masses = (clusters.cluster_sizes(labels, numbers, w) for w in (None, weights))
+    warnings, certificate, shown = encoded.warnings, None, centers
+    if not (masses.all() or settings.limits_sizes):
+        distinct = counted(int(np.count_nonzero(masses)), "distinct row")
+        warnings += (f"There are only {distinct}, so some clusters are empty.",)
+    if job.metric == "cosine":  # a direction has no units, so a report shows the clusters' means
+        shown = clusters.cluster_means(rows.runs(), labels, numbers, weights)
+    if job.certify:
+        from suremeans.api.certify import certify  # slow to import
+
+        certificate = certify(
+            rows[:], centers, sample_weight=weights, n_threads=resources.threads.count
+        )
+    public = model, labels, distances, cost, handling, choice, warnings, certificate
+    return Segmentation(*public, encoded, weights, table, sizes, masses, shown)
+
+
+def _scaled(rows: Parts, options: ColumnOptions, resources: Resources) -> Parts:
+    """Of the options for columns, an array takes only the scale."""
+    for option, value in vars(options).items():
+        if value and option != "scale":
+            raise ValueError(f"--{option} is for tables; an array's columns have no names.")
+    if options.scale in (None, "none"):
+        return rows
+    if rows.is_sparse:
+        raise ValueError("--scale would make a sparse matrix dense. Scale it beforehand.")
+    for name, X in rows.matrices.items():
+        for run in slices(len(X), X.shape[1]):
+            rows_of(X[run], resources.threads, name, run.start).require_finite()
+    statistics = Statistics(rows[:] if rows.memory_limit == NO_LIMIT else rows)
+    return replace(rows, scaling=Vector(None, rows.shape[1]).scaled_to(statistics, options.scale))

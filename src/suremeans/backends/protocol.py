@@ -1,0 +1,341 @@
+"""The questions that algorithms ask of the rows. Each back end answers them in its own way.
+
+Centres, and whatever else has a line for each cluster, are NumPy arrays. Whatever has a line for
+each row belongs to the back end: an algorithm may hold it and hand it back, but never looks inside.
+
+An answer depends only on the rows and the question. To answer sooner, a back end may remember the
+last centres that it saw, and it knows them by identity. So never change centres in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.random import RandomState
+
+from suremeans.backends.limits import Limits
+from suremeans.backends.memory import Footprint
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats, Integers
+
+PerRow: TypeAlias = Any
+
+
+class Metric(Protocol):
+    """Inside a fit all distances are Euclidean. A metric says what they mean to the user."""
+
+    name: str
+    weightless: str  # the message for when no row counts
+    loss_unit: float  # the loss that users see, for a cost of one
+    is_spherical: bool  # whether rows and centres have length one
+
+    def project(self, centers: Floats) -> Floats:
+        """The nearest points that may be centres: the same object, if these may."""
+
+    def distances(self, squared: Floats) -> Floats:
+        """What users see for these squared distances."""
+
+    def shift(self, before: Floats, after: Floats) -> float:
+        """The sum of the centres' squared moves. It is zero only if none has moved."""
+
+
+class Assignment(NamedTuple):
+    labels: PerRow
+    squared_distances: PerRow  # from each row to its centre
+    cost: float
+
+
+class Clusters(Protocol):
+    @property
+    def weights(self) -> Floats: ...
+
+    def means(self, centers: Floats) -> Floats:
+        """Each cluster's mean in the centres' type. An empty cluster keeps its centre."""
+
+
+class Points(Protocol):
+    """What every back end answers. It is enough for Lloyd's algorithm and for `predict`."""
+
+    shape: tuple[int, int]
+    metric: Metric
+
+    def labels(self, centers: Floats) -> PerRow:
+        """Each row's nearest centre, the lowest index on a tie."""
+
+    def nearest(self, centers: Floats) -> Assignment: ...
+
+    def distances(self, centers: Floats, dtype: np.dtype[np.floating]) -> PerRow:
+        """The distance from each row to each centre, as users see it."""
+
+    def cost(self, centers: Floats) -> float: ...
+
+    def tally(self, centers: Floats) -> Clusters:
+        """The clusters of these centres. The answer holds until the next question."""
+
+    def typical_squared_distance(self, centers: Floats) -> float:
+        """The median over rows that are not on a centre, to within a factor of two."""
+
+    def far_rows(self, centers: Floats, most: int) -> Floats:
+        """The furthest row of each cluster that has a cost, furthest first. No two are equal."""
+
+    def renumber(self, centers: Floats, order: Integers) -> Floats:
+        """centers[order], with what is known about the centres carried over."""
+
+
+class Streamed(Points, Protocol):
+    """Rows that are read anew for each question, so that questions should be few."""
+
+    is_streamed: Literal[True]
+    footprint: Footprint
+    memory_limit: int
+
+    def summary(self, size: int, rng: RandomState) -> Resident:
+        """A weighted sample of at most about this many rows, which favours far ones."""
+
+    def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:
+        """The arrays from `work`, or from a checkpoint that has them under this key."""
+
+
+class Timings(NamedTuple):
+    """Nanoseconds on a model machine. No plan looks at a clock, so a seed fixes the result."""
+
+    distance: float  # one exact distance
+    search: float  # finding one row's nearest centre
+    partition: float  # making a `Partition`
+    limited_step: float  # one Lloyd step within size limits
+
+
+class Resident(Points, Protocol):
+    """Rows that are all at hand. Each algorithm gets its own small tool for working on them."""
+
+    is_streamed: Literal[False]
+    is_sparse: bool
+    count: int  # of the rows that have weight
+    values_per_row: float  # that are stored, on average
+    precision: np.dtype[np.floating]  # the type in which the rows are read
+    threads: Threads
+
+    @property
+    def middle(self) -> Floats:
+        """A point amid the bulk of dense rows, whatever the outliers do."""
+
+    @property
+    def subsets(self) -> Subsets: ...
+
+    def take(self, ids: Integers) -> Floats:
+        """A dense copy of a few rows."""
+
+    def weights_of(self, ids: Integers) -> Floats: ...
+
+    def timings(self, k: int) -> Timings: ...
+
+    def release(self) -> None:
+        """Drop what is remembered about earlier centres."""
+
+    def batch_means(self, ids: PerRow, centers: Floats) -> Floats:
+        """The centres after one Lloyd step on these rows, which count once each."""
+
+    def optimal_centers(self, k: int, dtype: np.dtype[np.floating]) -> Floats:
+        """The best k centres, for rows of one column."""
+
+    def coverage(self, uniform: float) -> Coverage:
+        """Starts with one row, which this number from 0 to 1 draws in proportion to weight."""
+
+    def two_nearest(self, chosen: Integers) -> TwoNearest: ...
+
+    def grouping(self, assignment: Assignment, k: int) -> Grouping: ...
+
+    def partition(
+        self, centers: Floats, sizes: Floats, spend: Callable[[float], None]
+    ) -> Partition:
+        """`sizes` are the clusters' last known sizes, and `spend` is told of all work done."""
+
+    def limited(self, limits: Limits, prices: Floats, is_late: Callable[[], bool]) -> Limited: ...
+
+    def running_clusters(self, centers: Floats) -> RunningClusters: ...
+
+
+class Subsets(Protocol):
+    """Fewer rows, or fewer columns, that can stand in for all."""
+
+    def of(self, ids: PerRow, weights: Floats | None = None) -> Resident:
+        """A copy of these rows, with these weights or else with one each."""
+
+    def sample(self, size: int, rng: RandomState) -> Resident:
+        """About this many rows, drawn in proportion to weight, with the weight of all."""
+
+    def batches(self, size: int, rng: RandomState, *, in_turn: bool = False) -> Iterator[PerRow]:
+        """Endless draws of row numbers, each with one from every equal share of the weight.
+
+        If `in_turn`, every row of equal weight has had its turn before any has another.
+        """
+
+    def distinct(self, count: int, rng: RandomState) -> Integers:
+        """Row numbers drawn in proportion to weight, none twice while there are others."""
+
+    def merged(self) -> Resident:
+        """Each distinct dense row once, with its total weight, in an order set by the values."""
+
+    def narrowed(self, most_columns: float) -> tuple[Integers, Resident] | None:
+        """The columns that sparse rows use and the rows in those, if they are so few."""
+
+
+class Coverage(Protocol):
+    """Each row's exact squared distance to a growing set of chosen rows, for D² seeding."""
+
+    chosen: list[int]
+
+    @property
+    def cost(self) -> float: ...
+
+    def draw(self, uniforms: Floats) -> Integers | None:
+        """Rows drawn in proportion to weight times squared distance, or None at a cost of zero."""
+
+    def take_steps(self, proposed: Integers, uniforms: Floats, trials: int, most: int) -> None:
+        """Choose up to `most` rows, each the best of the next `trials` accepted proposals.
+
+        A proposal is accepted while its squared distance exceeds its uniform times what it was.
+        """
+
+    def take_by_chance(self, expected: int, rng: RandomState) -> None:
+        """Choose about this many rows at once, each in proportion to its share of the cost."""
+
+    def spares(self, most: int) -> Integers:
+        """Rows that have weight and are not chosen."""
+
+    def pool(self) -> tuple[Integers, Floats]:
+        """The distinct chosen rows, and the weight of the rows that are nearest to each."""
+
+    def cells(self, size: int, dtype: Any, rng: RandomState) -> tuple[Resident, float]:
+        """Cut the rows around the chosen into this many cells: their means, and the cost within."""
+
+
+class TwoNearest(Protocol):
+    """Each row's two nearest among some chosen rows, for trying to swap one of those."""
+
+    def weigh_draw(self, uniform: float) -> tuple[int, float, Floats] | None:
+        """A D² draw, what adding it saves, and what dropping each chosen row would then cost."""
+
+    def swap(self, position: int) -> None:
+        """Put the last draw in the place of this chosen row."""
+
+
+class Group(NamedTuple):
+    size: int
+    weight: float
+    cost: float
+    rows: Callable[[], Resident]  # makes a copy that works on one thread
+
+
+class Grouping(Protocol):
+    """The rows, by their cluster and by their squared distance from its centre."""
+
+    @property
+    def sizes(self) -> Integers: ...
+
+    @property
+    def weights(self) -> Floats: ...
+
+    def groups(self) -> list[Group]:
+        """The clusters that have weight, without their rows of weight zero."""
+
+    def random_member(self, cluster: int, rng: RandomState) -> Floats | None: ...
+
+    def furthest(self, rank: int) -> float:
+        """The squared distance that this many rows exceed."""
+
+    def cost_beyond(self, reach: float) -> float: ...
+
+    def beyond(self, reach: float) -> Resident: ...
+
+    def sample(self, size: int, least: int, reach: float, rng: RandomState) -> Resident:
+        """All rows beyond `reach`, and about `size` others: `least` or more from each cluster."""
+
+    def even_sample(self, size: int, landmarks: Floats, rng: RandomState) -> Resident | None:
+        """Rows with their own weights, of which each cluster and landmark gets its exact share."""
+
+
+class Partition(Protocol):
+    """Clusters that improve as single rows move between them, and can undo a change."""
+
+    cost: float
+    spacing: float  # the typical share by which a row's next centre is dearer than the one before
+
+    @property
+    def labels(self) -> PerRow: ...
+
+    @property
+    def sizes(self) -> Floats:
+        """The clusters' weights, in rows of average weight."""
+
+    def means(self, labels: PerRow, dtype: np.dtype[np.floating]) -> Floats: ...
+
+    def sweep(self, heat: float = 0.0) -> float:
+        """Move rows to clusters that are cheaper, or dearer by up to `heat`. Returns the gain."""
+
+    def appraise(self) -> tuple[Floats, Floats, Integers]:
+        """For each cluster: its cost, what removing it would add, and where its rows would go."""
+
+    def swap(self, removed: Integers, split: Integers, depths: Floats) -> None:
+        """Restart each removed centre in a cluster, on the row at that depth of its cost."""
+
+    def keep(self) -> None:
+        """Make this the state that `undo` returns to."""
+
+    def undo(self) -> None: ...
+
+
+class Limited(Points, Protocol):
+    """Rows whose labels keep to size limits, because each cluster charges a price for a row."""
+
+    @property
+    def prices(self) -> Floats: ...
+
+    def random_members(self, rng: RandomState) -> tuple[Integers, Floats]:
+        """Most of the clusters that were last tallied, and a random row of each."""
+
+    def settle(self, centers: Floats) -> Clusters:
+        """Find the cheapest labels for these centres, which must be the last."""
+
+
+class RunningClusters(Protocol):
+    """Clusters that keep only sums of the rows that they have been given."""
+
+    @property
+    def means(self) -> Floats:
+        """These change in place."""
+
+    @property
+    def weights(self) -> Floats: ...
+
+    def assume(self, weights: Floats, mean_cost: float) -> None:
+        """Take the centres for the means of earlier rows with these weights."""
+
+    def discount(self, factor: float) -> None:
+        """Multiply the weight of all rows so far."""
+
+    def meet(self, rows: Resident) -> Batch: ...
+
+    def revise(self, k: int, threads: Threads) -> float:
+        """Merge down to k clusters, then split and merge while that pays. Returns the cost."""
+
+
+class Batch(Protocol):
+    """New rows for running clusters. All but `nearest` use the assignment that it last made."""
+
+    rows: Resident
+    weight: float
+    cost: float
+
+    def nearest(self, centers: Floats) -> Assignment: ...
+
+    def cost_above(self, floor: float) -> float:
+        """The cost, if each row's squared distance counts only by what it exceeds this."""
+
+    def open_clusters(self, count: int, rng: RandomState) -> None:
+        """Start clusters on some far rows, and give them the rows that they are nearer to."""
+
+    def absorb(self) -> None:
+        """Add the rows to their clusters."""

@@ -1,0 +1,97 @@
+"""Opens what the table job and a saved model are given: a table, or else the parts of an array."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from suremeans.backends.memory import DEFAULT_LIMIT, NO_LIMIT
+from suremeans.inputs.array_files import read_array
+from suremeans.inputs.matrices import as_matrix, is_dask
+from suremeans.inputs.parts import Parts
+from suremeans.inputs.paths import InputFile, require_small
+from suremeans.inputs.sources import files_of, is_path, parts_of
+from suremeans.inputs.tables.features import Feature
+from suremeans.util.errors import INPUT_NAME
+from suremeans.util.extras import needing_extras
+
+if TYPE_CHECKING:
+    from suremeans.inputs.tables.layout import Reading
+    from suremeans.inputs.tables.runs import TableRuns
+
+MOST_READ_WHOLE = 512 << 20  # bytes of files, unless an option needs all rows at once
+
+
+@needing_extras()
+def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Parts:
+    """`missing` are further spellings of a missing cell."""
+    parts = parts_of(data)
+    if parts and is_path(parts[0]):
+        return read_files(files_of(parts), missing, needs_all=needs_all)
+    if all(hasattr(part, "columns") for part in parts or [data]):
+        limit = DEFAULT_LIMIT if is_dask(data) and not needs_all else NO_LIMIT
+        from suremeans.inputs.tables.formats import from_frames
+
+        return from_frames(parts or [data], missing, limit)
+    if parts:
+        return Parts(
+            {f"X[{at}]": as_matrix(X) for at, X in enumerate(parts) if X.shape[0] or not at}
+        )
+    return Parts({INPUT_NAME: as_matrix(data)})
+
+
+def read_files(
+    files: Sequence[InputFile],
+    missing: Sequence[str],
+    reading: Reading | None = None,
+    limit: int | None = None,
+    *,
+    needs_all: bool = False,
+) -> TableRuns | Parts:
+    """Without a memory limit, large files get the default one, and others are read whole."""
+    if limit is None:
+        can_stream = not needs_all and all(map(_can_stream, files))
+        is_large = can_stream and sum(map(_decoded_size, files)) > MOST_READ_WHOLE
+        limit = DEFAULT_LIMIT if is_large else NO_LIMIT
+    for file in files:
+        if limit < NO_LIMIT and not _can_stream(file):
+            raise ValueError(
+                f"{file.name} can only be read whole, so not with --memory, --checkpoint or "
+                "--scheduler. Save it as CSV, Parquet or a plain .npy array."
+            )
+        if limit == NO_LIMIT and file.kind != "npy":
+            require_small(file.size, file.name)
+    arrays = {file.name: read_array(file) for file in files if file.kind in ("npy", "npz")}
+    arrays = {name: array for name, array in arrays.items() if not array.dtype.names}
+    if not arrays:
+        from suremeans.inputs.tables.formats import from_files
+
+        return from_files(files, reading, missing, limit)
+    for file in files:
+        if file.name not in arrays:
+            raise ValueError(f"{file.name} is a table, and cannot be joined to an array.")
+    return Parts(arrays, limit)
+
+
+def seen_through(
+    data: TableRuns | Parts, features: Sequence[Feature], missing: Sequence[str]
+) -> Any:
+    """The rows as a model sees them: `Parts` or an `EncodedTable`, which answer the same calls."""
+    if isinstance(data, Parts):
+        return data.seen_through(features)
+    from suremeans.inputs.tables.columns import EncodedTable
+
+    return EncodedTable(data, features, missing)
+
+
+def _can_stream(file: InputFile) -> bool:
+    is_plain_array = file.path and file.kind == "npy" and not read_array(file).dtype.names
+    return bool(is_plain_array or (file.path and file.kind in ("text", "parquet")))
+
+
+def _decoded_size(file: InputFile) -> int:
+    if file.kind != "parquet":
+        return file.size
+    from suremeans.inputs.tables.parquet import decoded_size
+
+    return decoded_size(file)
