@@ -18,7 +18,7 @@ from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
 from suremeans.certificates.one_column import exact_proof
-from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
+from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Divider
 from suremeans.util.threads import Threads
 
 
@@ -58,7 +58,7 @@ def search(method, problem):
     if method == "lagrangian":
         return next(lagrangian_proofs(problem, incumbent, Deadline.after(9)))
     chosen = PAIRS if method == "pairs" else SEMIDEFINITE
-    return Parts(problem, incumbent, None).prove(chosen, Deadline.after(0.2))
+    return Divider(problem, incumbent, None).prove(chosen, Deadline.after(0.2))
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -151,7 +151,7 @@ def test_parts_share_far_rows_and_never_overspend_a_weight():
     problem = Posed(X, None, 3, Threads(2)).problem
     incumbent = improve(problem, incumbent_of(problem, X[:3]), Deadline.after(9))
     small = replace(SEMIDEFINITE, working_bytes=50_000)
-    proof = Parts(problem, incumbent, np.eye(8)).prove(small, Deadline.after(2))
+    proof = Divider(problem, incumbent, np.eye(8)).prove(small, Deadline.after(2))
     assert proof.multipliers["copies"][0] == len(proof.multipliers["member_ends"]) > 2
     assert 0.8 * incumbent.cost < check(problem, "semidefinite", proof.multipliers) < incumbent.cost
     with pytest.raises(ValueError, match="counted too often"):

@@ -177,3 +177,14 @@ def test_an_answer_that_is_not_k_rows_fails(subject):
     report = lab.check_seeding(subject)
     assert not report.passed
     assert "k different rows" in str(report)
+
+
+def test_a_check_with_a_numpy_count_of_trials_becomes_json():
+    found = lab.check_seeding(lambda X, k, seed: X[:k], np.int64(2), runs=200)
+    assert json.loads(found.to_json())["trials"] == 2
+
+
+@pytest.mark.parametrize("passes", [-1, 2.5, None])
+def test_a_bad_number_of_passes_is_refused(passes):
+    with pytest.raises(ValueError, match="passes must be a whole number"):
+        lab.measure_seeding(lab.hub(4), runs=1, passes=passes)

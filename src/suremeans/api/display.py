@@ -1,7 +1,5 @@
 """Showing a fit's progress: a bar for a person who is watching, and lines for a log."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Iterator

@@ -89,10 +89,8 @@ def fit_many(
     """
     check_options("fit_many", locals())
     count, k, threads = _count(problems), int(n_clusters), Threads(n_threads)
-    weights, starts = (
-        _one_each("sample_weight", sample_weight, count),
-        _one_each("init", init, count),
-    )
+    weights = _one_each("sample_weight", sample_weight, count)
+    starts = _one_each("init", init, count)
     seeds = check_random_state(random_state).randint(2**32, size=count, dtype=np.uint32)
     matrices = []
     for number, X in enumerate(problems):  # all are checked first, so that a fault wastes no fits
@@ -113,10 +111,8 @@ def fit_many(
             rows, start = opened.points, as_start(start, k, X, opened, rng)
             level = _usual_level(rows, k) if effort == "auto" and isinstance(start, str) else effort
             found = solve(rows, Settings(k, start, opened.dtype, 1, max_iter, tol, level), rng)
-            cost, n_filled = (
-                as_loss(found.cost, opened.loss_unit),
-                (found.descent.weights > 0).sum(),
-            )
+            cost = as_loss(found.cost, opened.loss_unit)
+            n_filled = (found.descent.weights > 0).sum()
         return _Fit(found.centers, rows.labels(found.centers), cost, found.descent.n_iter, n_filled)
 
     fits = _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X in matrices], threads)

@@ -58,10 +58,8 @@ class Reach:
             return sum(int(np.count_nonzero(distances[run] > edge)) for run in slices(n))
 
         if self.typical and count_beyond((2 if n >= 20 else 10) * self.typical) > n / 2:
-            now, before = (
-                rounded(Statistics(distances).quantiles(0.5).item()),
-                rounded(self.typical),
-            )
+            now = rounded(Statistics(distances).quantiles(0.5).item())
+            before = rounded(self.typical)
             return (f"{start}: a typical distance of {now} against {before}. {end}",)
         beyond = 0 if self.far is None else count_beyond(1.5 * self.far + 1e-9)
         if beyond > n / 20:
@@ -269,9 +267,8 @@ def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Any, Points
     check_options("Model", {"n_threads": n_threads})
     rows = seen_through(data, model.features, model.missing)
     resources = Resources(Threads(n_threads), data.memory_limit)
-    return rows, open_points(
-        rows.as_sources(), None, model.metric, resources, model.n_clusters
-    ).points
+    opened = open_points(rows.as_sources(), None, model.metric, resources, model.n_clusters)
+    return rows, opened.points
 
 
 def assigned(model: Model, data: Any, n_threads: int | None = None) -> Prediction:

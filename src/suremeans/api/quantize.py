@@ -1,7 +1,5 @@
 """Reduces an image to a palette, by clustering its distinct colours weighted by their pixels."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass
 from pathlib import Path

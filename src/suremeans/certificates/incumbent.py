@@ -37,9 +37,8 @@ def assign(table: Any, weights: Floats | None, centers: Floats, threads: Threads
         raise ValueError(f"centers has shape {centers.shape}, but X has {table.shape[1]} columns.")
     if weights is not None and weights.shape != table.shape[:1]:
         raise ValueError(f"sample_weight has shape {weights.shape}: expected one per row.")
-    return shard_of(table, weights, threads=threads).nearest(
-        np.ascontiguousarray(centers, _FLOAT64)
-    )
+    shard = shard_of(table, weights, threads=threads)
+    return shard.nearest(np.ascontiguousarray(centers, _FLOAT64))
 
 
 def incumbent_of(problem: Problem, centers: Floats) -> Incumbent:

@@ -51,7 +51,7 @@ class _Solved(NamedTuple):
     check_seconds: float
 
 
-class Parts:
+class Divider:
     def __init__(self, problem: Problem, incumbent: Incumbent, axes: Floats | None) -> None:
         self.problem, self.incumbent = problem, incumbent
         weights, labels, n = problem.weights, incumbent.labels, len(problem.weights)

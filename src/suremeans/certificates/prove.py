@@ -14,7 +14,7 @@ from suremeans.certificates.check.problem import NOTHING, Problem, Proof
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import CLOSED, Incumbent, assign, improve, incumbent_of
 from suremeans.certificates.lagrangian import lagrangian_proofs
-from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Parts
+from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Divider
 from suremeans.certificates.projection import principal_axes, projection_proofs, shares_along
 from suremeans.util.errors import require_representable
 from suremeans.util.threads import Threads
@@ -96,7 +96,7 @@ class _Prover:
         # A projection can do better there, so time is kept for one.
         is_flat = shares[-1] > 0.93
         finish = deadline.share(1 if not is_flat else 0.25 if deadline.left > 3 else 0.6)
-        parts = Parts(problem, incumbent, axes)
+        parts = Divider(problem, incumbent, axes)
         pairs_first = k > 20
         if pairs_first:
             alone = k > semidefinite.MOST_CLUSTERS or n > 50_000

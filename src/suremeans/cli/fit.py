@@ -1,7 +1,5 @@
 """`suremeans fit`: from a file to explained clusters."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from suremeans.cli.options import add_command, add_files, add_search, progress, 
 
 EXAMPLES = """\
   suremeans fit penguins.csv -k 3
-  suremeans fit customers.csv -k 2..10 --id customer_id --out fit_table.csv \\
+  suremeans fit customers.csv -k 2..10 --id customer_id --out segments.csv \\
       --model seg.model --report report.html
   suremeans fit 'sales/*.xlsx' --ignore notes,year --json
   suremeans fit march.csv --align-to seg.model --model march.model
@@ -90,23 +88,13 @@ def run(options: argparse.Namespace) -> int:
     from suremeans.inputs.entry import Resources
     from suremeans.inputs.tables.learning import ColumnOptions
 
-    search = {
-        name: getattr(options, name) for name in ("effort", "time_limit", "size_min", "size_max")
-    }
+    sizes = {"size_min": options.size_min, "size_max": options.size_max}
+    settings = Settings(1, effort=options.effort, time_limit=options.time_limit, **sizes)
     columns = ColumnOptions(missing=options.missing, weight=options.weight, scale=options.scale)
     old = load(options.align_to) if options.align_to else None
-    job = Job(
-        options.k,
-        columns,
-        Settings(1, **search),
-        options.metric,
-        old,
-        options.seed,
-        options.certify,
-    )
-    names = io.input_names(
-        options, options.align_to, [options.model, options.report, options.checkpoint]
-    )
+    job = Job(options.k, columns, settings, options.metric, old, options.seed, options.certify)
+    outputs = [options.model, options.report, options.checkpoint]
+    names = io.input_names(options, options.align_to, outputs)
     for option in (option for option in io.LIMITING if getattr(options, option) is not None):
         if job.certify or (job.needs_all_rows and option != "memory"):
             what = "--certify" if job.certify else "A size limit"

@@ -4,8 +4,6 @@ Each command's module has `register(commands)`, which adds a parser whose `run` 
 parsed arguments and returns the exit status. Heavy imports wait inside `run`, so help is instant.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import io

@@ -1,7 +1,5 @@
 """`suremeans predict`: label new rows with a saved model."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

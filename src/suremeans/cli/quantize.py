@@ -1,7 +1,5 @@
 """`suremeans quantize`: reduce an image to k colours."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

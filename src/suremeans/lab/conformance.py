@@ -112,6 +112,7 @@ def check_seeding(
     runs, seed = checks.whole("runs", runs, 200, 10**7), checks.whole("seed", seed, 0, 2**30)
     significance = checks.between("significance", significance, 0, 1)
     subject, seeds = as_subject(subject, options), range(seed, seed + runs)
+    trials = trials if isinstance(trials, str) else count_trials(trials, 3)  # as a plain int
     clusters = simplex(12, 3, m=4, form="dense")
     wasted = seeding_law(12, 3, m=4, trials=trials)
     gaps = spatial.distance.cdist(_POINTS, _POINTS, "sqeuclidean").tolist()

@@ -53,6 +53,7 @@ def measure_seeding(
         raise ValueError(f"init must be one of {', '.join(SEEDINGS)}, not {init!r}.")
     shard, rng = instance.shard(), np.random.RandomState(seed)
     costs = np.empty((2, checks.whole("runs", runs, 1, 10**7)))
+    passes = checks.whole("passes", passes, 0)
     for run in range(runs):
         shard.release()
         start = shard.take(SEEDINGS[init](shard, instance.k, rng))

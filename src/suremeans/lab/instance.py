@@ -69,7 +69,7 @@ class Instance:
 
         Returns
         -------
-        Shard
+        Resident
         """
         return shard_of(self.X, self.weights if self.is_weighted else None)
 

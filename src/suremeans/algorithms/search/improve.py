@@ -174,8 +174,8 @@ class Improver:
     def _try(self, swaps: Swaps, warmth: float) -> bool:
         """Make the swaps and repair the clusters. Undo it all, unless the cost is about as low."""
         partition = self._partition
-        leeway = warmth * self._rng.standard_exponential() * self._at_stake / self._k
-        target = partition.cost * (1 - 1e-9) + leeway
+        allowed_rise = warmth * self._rng.standard_exponential() * self._at_stake / self._k
+        target = partition.cost * (1 - 1e-9) + allowed_rise
         partition.keep()
         partition.swap(*swaps)
         self._settle(target=target)

@@ -10,8 +10,6 @@ The rounding opens the k largest y_i and then swaps one site at a time while tha
   distances between the clients, it is also within 81 times the best (docs/paper.md has the proof).
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

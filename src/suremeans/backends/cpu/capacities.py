@@ -4,8 +4,6 @@ A new list keeps the row's own cluster, so that the lists can always meet the li
 runner-up too. Otherwise one low price would crowd out the offers that held the others in place.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 
@@ -131,9 +129,8 @@ class CapacityAssignment:
             # Only differences of prices matter. Node k, through which clusters grow and shrink,
             # sets their zero, unless all sizes are equal and it takes no part.
             prices = nodes.prices[:k]
-            self.prices = prices = prices - (
-                np.median(prices) if least == most else nodes.prices[k]
-            )
+            base = np.median(prices) if least == most else nodes.prices[k]
+            self.prices = prices = prices - base
             prices[((prices > 0) & (quotas < most)) | ((prices < 0) & (quotas > least))] = 0
         self._accept()
 

@@ -1,7 +1,5 @@
 """The cosine metric. Between vectors of length one, |x - c|² is twice one minus the cosine."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -139,7 +137,7 @@ class CosineShard(ResidentShard):
         """A row within rounding of its centre counts as on it: no other centre could be nearer."""
         reach, ids = super().furthest(centers)
         precision = max(np.finfo(self.rows.dtype).eps, np.finfo(centers.dtype).eps)
-        is_apart = reach > normalise.leeway(float(precision), centers.shape[1]) ** 2
+        is_apart = reach > normalise.unit_tolerance(float(precision), centers.shape[1]) ** 2
         return reach * is_apart, ids * is_apart
 
     def measure(self, centers: Floats, labels: Labels) -> tuple[Floats, float]:

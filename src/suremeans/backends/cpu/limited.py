@@ -11,7 +11,7 @@ from suremeans.backends.protocol import Assignment
 from suremeans.util.types import Floats, Integers, Labels
 
 from .capacities import CapacityAssignment
-from .kernels.assign.exact import weighted_median
+from .kernels.assign.exact import rough_median
 from .shard import Shard, furthest_first
 from .tally import Tally
 
@@ -65,7 +65,7 @@ class LimitedShard:
 
     def typical_squared_distance(self, centers: Floats) -> float:
         distances = self.nearest(centers).squared_distances
-        return weighted_median(distances, self._shard.weights, np.zeros(2048))
+        return rough_median(distances, self._shard.weights, np.zeros(2048))
 
     def far_rows(self, centers: Floats, most: int) -> Floats:
         """None if the last gained nothing: a limit may keep a row from a centre on top of it."""
@@ -117,11 +117,9 @@ class LimitedShard:
         if is_first:
             self._begin(centers)
             return
-        capacities, before, prices = (
-            self._capacities,
-            self._capacities.labels,
-            self._capacities.prices,
-        )
+        capacities = self._capacities
+        before = self._capacities.labels
+        prices = self._capacities.prices
         capacities.choose(centers, relist=capacities.moved > _STALE * self._limits.n)
         capacities.meet_limits(self._reach)
         step = _REACH * float(np.ptp(capacities.prices - prices))

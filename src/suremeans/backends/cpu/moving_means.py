@@ -1,7 +1,5 @@
 """Clusters in the form that Hartigan's moves update, and how separate updates combine."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from suremeans.util.arrays import squared_lengths

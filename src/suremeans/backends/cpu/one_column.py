@@ -5,8 +5,6 @@ a penalty per run can stand in for k (Grønlund et al., "Fast exact k-means, k-m
 divergence clustering in 1D", 2017), and memory does not grow with k.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

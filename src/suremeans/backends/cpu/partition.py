@@ -106,7 +106,7 @@ class ShardPartition:
         return self._shard.metric.project(means)
 
     def sweep(self, heat: float = 0.0) -> float:
-        hartigan.measure_drift(
+        hartigan.track_drift(
             self._clusters, self._anchors, self._drift_share, self._drift, self._touched
         )
         count = hartigan.list_due(self._near, self._move_costs, self._drift, heat, self._due)
@@ -163,7 +163,7 @@ class ShardPartition:
     def swap(self, removed: Integers, split: Integers, depths: Floats) -> None:
         k, lists = len(self._centers), (self._near, self._move_costs)
         roles, depth_of, seeds = np.full(k, swaps.STAYS), np.zeros(k), np.full(k, -1)
-        roles[removed], roles[split], depth_of[split] = swaps.LEAVES, removed, depths
+        roles[removed], roles[split], depth_of[split] = swaps.REMOVED, removed, depths
         ids, goals = self._due, np.empty_like(self._due)
         count = swaps.plan_swaps(self._shard.weights, *lists, roles, depth_of, seeds, ids, goals)
         self._spend(6 * _CALL_NANOSECONDS + 6 * self._shard.count)

@@ -43,12 +43,12 @@ class RowPruner:
         return BlockPruner(self._screens, self.labels, lookup.k) if in_doubt.mean() > 0.5 else self
 
     def follow(self, lookup: Lookup, drift: Floats) -> None:
-        decay = np.empty((len(drift), 4), np.float32)
-        pruning.plan_decay(drift, lookup.gaps(), decay)
+        drift_table = np.empty((len(drift), 4), np.float32)
+        pruning.tabulate_drift(drift, lookup.gaps(), drift_table)
 
         def task(start: int, stop: int) -> int:
             ids = np.empty(stop - start, np.uint32)
-            count = pruning.loosen(self.labels, self._recorder.bounds, decay, start, ids)
+            count = pruning.loosen(self.labels, self._recorder.bounds, drift_table, start, ids)
             if count:
                 lookup.search(ids[:count], self.labels, self._recorder)
             return count

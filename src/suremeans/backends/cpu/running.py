@@ -69,7 +69,7 @@ class RunningSums:
         for left in range(count - k, 0, -most):
             split_merge.merge_cheapest(halves, pairing, min(left, most))
         is_alive = pairing.merged_into == np.arange(count)
-        while split_merge.trade(halves, pairing, most) == most:
+        while split_merge.split_and_merge(halves, pairing, most) == most:
             pass
         if count > k:  # the new clusters that are left take the numbers that fell free
             order = np.arange(k)

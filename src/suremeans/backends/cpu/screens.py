@@ -3,8 +3,6 @@
 The choice of screen changes only the speed: the exact recheck settles every label.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 from collections.abc import Iterator
@@ -122,10 +120,8 @@ class Lookup:
         self._screens = screens
         self.exact = screens.exact(centers)
         self.k, self.nanoseconds = len(centers), search_nanoseconds(screens, len(centers))
-        self._choices, self._switching = (
-            _screens_to_try(screens, self.exact, self.k),
-            threading.Lock(),
-        )
+        self._choices = _screens_to_try(screens, self.exact, self.k)
+        self._switching = threading.Lock()
         self._choice = next(self._choices)
 
     @property

@@ -170,10 +170,8 @@ class PackedRows:
         self._coverage, shard = coverage, coverage.shard
         n, d = shard.rows.shape
         words = -(-n // packed.WORD)
-        padded, screen = (
-            words * packed.WORD,
-            shard.screens.floating(np.empty((0, d), shard.rows.dtype)),
-        )
+        padded = words * packed.WORD
+        screen = shard.screens.floating(np.empty((0, d), shard.rows.dtype))
         slacks, limits, weights = lines = aligned((3, padded), np.float32)
         lines[:, n:] = 0
         weights[:n] = shard.weights + 1e-30 if len(shard.weights) else 1

@@ -129,7 +129,7 @@ class Shard:
 
     def typical_squared_distance(self, centers: Floats) -> float:
         distances = self.nearest(centers).squared_distances
-        return exact.weighted_median(distances, self.weights, np.zeros(2048))
+        return exact.rough_median(distances, self.weights, np.zeros(2048))
 
     def measure(self, centers: Floats, labels: Labels) -> tuple[Floats, float]:
         """Each row's squared distance to its labelled centre, and their weighted sum."""
@@ -142,9 +142,8 @@ class Shard:
                 block, at, prepared, labels[part], self.weights[part], squared[part]
             )
 
-        return squared, sum(
-            self.threads.map(task, self.screens.spans(exact_nanoseconds(self.rows)))
-        )
+        costs = self.threads.map(task, self.screens.spans(exact_nanoseconds(self.rows)))
+        return squared, sum(costs)
 
     def tally(self, centers: Floats, lists: tuple[NDArray[Any], ...] = ()) -> Tally:
         """`lists` are arrays to fill with each row's nearest centres and their rough distances."""

@@ -22,9 +22,7 @@ class ShardSubsets:
 
     def sample(self, size: int, rng: np.random.RandomState) -> Resident:
         drawn, total = next(self.batches(size, rng)), self._shard.weights.sum() or self._shard.count
-        firsts = np.flatnonzero(
-            np.diff(drawn, prepend=-1)
-        )  # a row drawn twice has twice the weight
+        firsts = np.flatnonzero(np.diff(drawn, prepend=-1))  # a row drawn twice weighs double
         return self.of(drawn[firsts], np.diff(firsts, append=size) * (total / size))
 
     def batches(

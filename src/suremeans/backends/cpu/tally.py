@@ -71,7 +71,7 @@ class Tally(Sums):
 
     def update(self, labels: Labels) -> None:
         self._move_changed(labels)
-        if not sums.sums_hold(self._totals):
+        if not sums.are_accurate(self._totals):
             self._clear(len(self._totals))
             self.update(labels)
 

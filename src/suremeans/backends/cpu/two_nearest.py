@@ -14,7 +14,7 @@ from .shard import Shard
 class ShardTwoNearest:
     def __init__(self, shard: Shard, chosen: Integers) -> None:
         self._shard, self._centers, n = shard, shard.rows.take(chosen), shard.shape[0]
-        self._two = swapping.TwoNearest(*np.zeros((2, n), np.int32), *np.empty((2, n)))
+        self._two = swapping.Ranking(*np.zeros((2, n), np.int32), *np.empty((2, n)))
         self._rank(numbered(0, n))
 
     def weigh_draw(self, uniform: float) -> tuple[int, float, Floats] | None:
@@ -29,7 +29,7 @@ class ShardTwoNearest:
 
     def swap(self, position: int) -> None:
         self._centers[position], stale = self._drawn[0], np.empty(len(self._distances), np.uint32)
-        if count := swapping.admit(self._distances, position, self._two, stale):
+        if count := swapping.replace_center(self._distances, position, self._two, stale):
             self._rank(stale[:count])
 
     def _rank(self, ids: Integers) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from suremeans.backends.cpu.kernels.assign.exact import weighted_median
+from suremeans.backends.cpu.kernels.assign.exact import rough_median
 from suremeans.backends.cpu.tally import Sums
 from suremeans.backends.protocol import Assignment
 from suremeans.backends.streamed.sources import Source
@@ -50,7 +50,7 @@ class Counts(NamedTuple):
 def counts(centers: Floats, piece: Piece) -> Counts:
     shard, octaves = piece.shard, np.zeros(2048)
     nearest = shard.nearest(centers)
-    weighted_median(nearest.squared_distances, shard.weights, octaves)
+    rough_median(nearest.squared_distances, shard.weights, octaves)
     sums = shard.tally_labels(nearest.labels, len(centers)).without_rows()
     return Counts(sums, nearest.cost, octaves)
 

@@ -4,8 +4,6 @@ The file is an SQLite database, so an entry is there whole or not at all. Since 
 a second run asks the same questions, and ends with the same bits as one that was never stopped.
 """
 
-from __future__ import annotations
-
 import contextlib
 import io
 import json

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from suremeans.backends.cpu.build import METRICS, shard_of
-from suremeans.backends.cpu.kernels.assign.exact import weighted_median
+from suremeans.backends.cpu.kernels.assign.exact import rough_median
 from suremeans.backends.cpu.rows import UNIT_WEIGHTS
 from suremeans.backends.cpu.shard import furthest_first
 from suremeans.backends.protocol import Assignment, Resident
@@ -80,12 +80,9 @@ class StreamedPoints:
     def _one_pass(self, centers: Floats) -> list[Floats]:
         ask = partial(block_tasks.counts, centers)
         sums, cost, octaves = self._stream.fold(ask, block_tasks.Counts.merged)
-        typical = weighted_median(np.empty(0), UNIT_WEIGHTS, octaves.copy())
-        return [
-            sums.weights,
-            sums.divided(centers, self._stream.threads),
-            np.array([cost, typical]),
-        ]
+        typical = rough_median(np.empty(0), UNIT_WEIGHTS, octaves.copy())
+        means = sums.divided(centers, self._stream.threads)
+        return [sums.weights, means, np.array([cost, typical])]
 
     def cost(self, centers: Floats) -> float:
         if self._last is None:  # no fit is under way, so nothing will ask for the sums

@@ -76,9 +76,8 @@ def _spread(masses: Floats, draws: float) -> Floats:
     ordered = np.partition(masses, others)
     heaviest = np.sort(ordered[others:])
     # If each of these were the heaviest that is not certain, the mass that one draw stands for.
-    per_draw = (ordered[:others].sum() + heaviest.cumsum()) / (
-        draws - np.arange(len(heaviest))[::-1]
-    )
+    draws_left = draws - np.arange(len(heaviest))[::-1]
+    per_draw = (ordered[:others].sum() + heaviest.cumsum()) / draws_left
     certain = per_draw.min()
     chances: Floats = np.minimum(masses, certain) / certain
     return chances

@@ -1,7 +1,5 @@
 """The report's pictures, as SVG."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -3,8 +3,6 @@
 It shows only the columns used and those named by `--id`, so ignored columns stay private.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from importlib import resources
 

@@ -1,7 +1,5 @@
 """The report about each cluster that every form of report shows."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The summary that `fit` prints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from suremeans.cli.report.profile import Profile, centers_title, cost_text, evidence

@@ -1,7 +1,5 @@
 """What a typed cell means: nothing, a number in one of its many spellings, or a category."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -230,9 +228,8 @@ def require_numbers(table: Table, name: str, numbers: Numbers, advice: str = "")
         fix = "Correct it."
         if index == 0:
             has_header = table.headers[0] != unnamed(0)
-            fix = "Correct it, or " + (
-                "delete a row of units." if has_header else "give --header-row."
-            )
+            other = "delete a row of units" if has_header else "give --header-row"
+            fix = f"Correct it, or {other}."
         raise table.fault(
             index,
             name,

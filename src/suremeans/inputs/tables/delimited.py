@@ -1,7 +1,5 @@
 """CSV and its relatives, with every cell kept as text."""
 
-from __future__ import annotations
-
 import codecs
 import collections
 import contextlib
@@ -18,13 +16,7 @@ import polars as pl
 
 from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.layout import (
-    HEAD_ROWS,
-    Reading,
-    Top,
-    assemble_runs,
-    find_top,
-)
+from suremeans.inputs.tables.layout import HEAD_ROWS, Reading, Top, assemble_runs, find_top
 from suremeans.inputs.tables.table import Style, Table, require_few_columns
 from suremeans.util.text import quoted
 
@@ -63,9 +55,8 @@ class DelimitedFile:
             with io.TextIOWrapper(self._file.open(), self._encoding, newline="") as text:
                 yield text
         except UnicodeDecodeError as error:
-            around = error.object[max(0, error.start - 20) : error.end + 20].decode(
-                errors="replace"
-            )
+            raw = error.object[max(0, error.start - 20) : error.end + 20]
+            around = raw.decode(errors="replace")
             raise ValueError(
                 f"{self._name} is not {self._encoding} at {quoted(around)}. "
                 "Name its encoding with --encoding."

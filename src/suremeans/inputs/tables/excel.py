@@ -1,7 +1,5 @@
 """Workbooks. A column whose cells share a type keeps it; any other becomes text."""
 
-from __future__ import annotations
-
 import datetime
 import re
 import zipfile

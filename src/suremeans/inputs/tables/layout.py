@@ -1,7 +1,5 @@
 """Finds the table in a grid of cells: its header, its rows, and what is above and below it."""
 
-from __future__ import annotations
-
 import collections
 import contextlib
 import itertools

@@ -1,7 +1,5 @@
 """Decides what each column is: a measurement, a category, or something to leave out."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Statistics of columns, taken a run of rows at a time, so that the rows may lie in a file."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Writes the input's rows back with their clusters, in the format that the name asks for."""
 
-from __future__ import annotations
-
 import datetime
 import io
 import itertools

@@ -19,7 +19,7 @@ from .panel import (
     FLOAT32_EPSILON,
     LEAST_SLACK,
     PANEL,
-    Batch,
+    Incoming,
     Lookahead,
     Panel,
     Scores,
@@ -51,8 +51,8 @@ class DirectScreen(NamedTuple):
         k, d = self.centers.shape
         return thread_panel(0, d, k, self.centers.dtype)
 
-    def load(self, batch: Batch, panel: Panel) -> Value:
-        rows, at, _, first = batch
+    def load(self, incoming: Incoming, panel: Panel) -> Value:
+        rows, at, _, first = incoming
         kind, d = self.centers.kind, self.centers.shape[1]
         rows = rows.view(rows.kind, rows.shape[0], d)
 
@@ -69,11 +69,11 @@ class DirectScreen(NamedTuple):
             squares.value += values * values  # not fused, so each step waits only for an addition
         return slack_for(squares.value.to(v.F32), self)
 
-    def scores(self, batch: Batch, panel: Panel, listed: Array) -> Scores:
+    def scores(self, incoming: Incoming, panel: Panel, listed: Array) -> Scores:
         if self.narrow:
             return self._narrow_scores(panel, listed)
         tile, count = max(1, TARGET.float_tile * 4 // self.centers.itemsize), listed.shape[0]
-        lookahead = Lookahead(batch.rows, batch.at, batch.first, count // tile + 1)
+        lookahead = Lookahead(incoming.rows, incoming.at, incoming.first, count // tile + 1)
         # A part-filled tile takes as long as a full one, so some tiles take one extra centre.
         in_wider = (count & (tile - 1)) * (tile + 1)
         in_wider = v.where(in_wider <= count, in_wider, 0)

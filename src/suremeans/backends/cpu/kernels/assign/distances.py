@@ -9,16 +9,16 @@ from ..compiler import vector as v
 from ..compiler.decorators import kernel
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import SMALLEST, squared_distance
-from .panel import PANEL, Batch, Panel, lanes_in_use, rows_in_panel
+from .panel import PANEL, Incoming, Panel, lanes_in_use, rows_in_panel
 
 
 @emitted(int)
 def _measure(screen: Any, rows: Any, at: Array, first: Value, panel: Panel, out: Array) -> Value:
     """Write distances, or NaN where the screen is too rough. Return the mask of rows with a NaN."""
-    batch, k = Batch(rows, at, at, first), screen.centers.shape[0]
-    screen.load(batch, panel)
+    incoming, k = Incoming(rows, at, at, first), screen.centers.shape[0]
+    screen.load(incoming, panel)
     unsure = Cell(v.constant(0, v.BIT, PANEL))
-    for j, score in screen.scores(batch, panel, panel.every.view(v.I32, k)):
+    for j, score in screen.scores(incoming, panel, panel.every.view(v.I32, k)):
         least = screen.underestimate(j, panel) * 1e10 + (1e-28 if score.kind == v.F32 else 1e-280)
         distance = v.sqrt(score)
         is_sure = (score > least) & (distance.to(out.kind) < math.inf)

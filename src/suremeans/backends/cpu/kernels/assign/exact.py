@@ -241,7 +241,7 @@ def measure_moves(before: Any, after: Any, out: Any) -> float:
 
 
 @kernel
-def weighted_median(distances: Any, weights: Any, octaves: Any) -> float:
+def rough_median(distances: Any, weights: Any, octaves: Any) -> float:
     """The median positive distance, rounded down to a power of two, or zero if there is none.
 
     Their weights are added to `octaves`, a histogram with a bin for each float64 exponent.

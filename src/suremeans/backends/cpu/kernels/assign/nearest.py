@@ -23,7 +23,7 @@ from .panel import (
     SECOND,
     SLACK,
     UPPER,
-    Batch,
+    Incoming,
     Panel,
     lanes_in_use,
     lower_bound,
@@ -105,12 +105,12 @@ def _rank(
 
     UPPER bounds the distance to the guess, and LOWER the distance to any other centre.
     """
-    batch, listed = Batch(rows, at, ids, first), recorder.listed(panel, n_listed)
-    panel.bounds[SLACK, 0] = screen.load(batch, panel)
+    incoming, listed = Incoming(rows, at, ids, first), recorder.listed(panel, n_listed)
+    panel.bounds[SLACK, 0] = screen.load(incoming, panel)
     # Floats that are not negative sort as their bits do, and CPUs compare integers faster.
     least, second = (Cell(v.constant(math.inf, v.F32, PANEL).view(v.I32)) for _ in range(2))
     guess = Cell(listed[0].broadcast(PANEL))
-    for position, score in screen.scores(batch, panel, listed):
+    for position, score in screen.scores(incoming, panel, listed):
         bits = score.view(v.I32)
         guess.value = v.where(bits < least.value, listed[position], guess.value)
         second.value = v.minimum(v.maximum(bits, least.value), second.value)

@@ -52,7 +52,7 @@ def _stored(rows: Array | Csr, i: Value) -> Array:
     return entries.row(start).view(kind, stop - start)
 
 
-def leeway(precision: float, count: Any) -> Any:
+def unit_tolerance(precision: float, count: Any) -> Any:
     """How far from one a squared length may be and count as one, so no row is scaled twice."""
     return count * EPSILON + 16 * precision
 
@@ -67,7 +67,7 @@ def _peak(row: Array) -> Value:
 def _factor(row: Array) -> Value:
     count = row.shape[0]
     squared = sum_of_squares(lambda column, lanes: row.load(column, lanes).to(v.F64), count)
-    allowed = leeway(FLOAT32_EPSILON if row.kind == v.F32 else EPSILON, count.to(v.F64))
+    allowed = unit_tolerance(FLOAT32_EPSILON if row.kind == v.F32 else EPSILON, count.to(v.F64))
     factor = Cell(v.where(abs(squared - 1) <= allowed, 1, v.constant(1, v.F64) / v.sqrt(squared)))
     must_divide = count.equals(1) & ~squared.equals(1)  # x / |x| is exact, but x * (1 / |x|) is not
     with v.when(~((squared > 1e-60) & (squared < 1e60)) | must_divide):

@@ -94,7 +94,7 @@ def thread_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
     return _scratch.panel(stage, columns, max(k, 256), dtype)
 
 
-class Batch(NamedTuple):
+class Incoming(NamedTuple):
     """The rows of one kernel call, where row ids[p] is rows[at[p]], and the panel in hand."""
 
     rows: Any

@@ -154,23 +154,24 @@ def measure_drift(moves: Any, scale: float, drift: Any) -> None:
 
 
 @kernel
-def plan_decay(drift: Any, gaps: Any, decay: Any) -> None:
+def tabulate_drift(drift: Any, gaps: Any, drift_table: Any) -> None:
     """For `loosen`: each centre's drift, the most of any other, and its distance to the nearest."""
     furthest, second = 0.0, 0.0
     for j in range(len(drift)):
         second = max(second, min(furthest, drift[j]))
         furthest = max(furthest, drift[j])
     for j in range(len(drift)):
-        decay[j, 0], decay[j, 1] = drift[j], second if drift[j] == furthest else furthest
-        decay[j, 2] = gaps[j]
+        drift_table[j, 0] = drift[j]
+        drift_table[j, 1] = second if drift[j] == furthest else furthest
+        drift_table[j, 2] = gaps[j]
 
 
 @emitted(int)
-def _loosen(labels: Array, bounds: Array, decay: Array, start: Value, ids: Array) -> Value:
-    count, decay = Cell(v.constant(0)), decay.view(v.F32, decay.shape[0], 4)
+def _loosen(labels: Array, bounds: Array, drift_table: Array, start: Value, ids: Array) -> Value:
+    count, drift_table = Cell(v.constant(0)), drift_table.view(v.F32, drift_table.shape[0], 4)
     for offset, lanes in v.sweep(ids.shape[0], lists.WIDTHS):
         row = start + offset
-        lines = [decay.row(labels[row + lane]) for lane in range(lanes)]
+        lines = [drift_table.row(labels[row + lane]) for lane in range(lanes)]
         if lanes == 1:
             own, other, gap = (lines[0][at] for at in range(3))
         else:
@@ -184,9 +185,9 @@ def _loosen(labels: Array, bounds: Array, decay: Array, start: Value, ids: Array
 
 
 @kernel
-def loosen(labels: Any, bounds: Any, decay: Any, start: int, ids: Any) -> int:
+def loosen(labels: Any, bounds: Any, drift_table: Any, start: int, ids: Any) -> int:
     """Loosen the bounds of len(ids) rows from `start`, and list those that need a search."""
-    return int(_loosen(labels, bounds, decay, start, ids))
+    return int(_loosen(labels, bounds, drift_table, start, ids))
 
 
 @kernel

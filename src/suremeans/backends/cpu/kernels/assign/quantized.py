@@ -28,7 +28,7 @@ from .panel import (
     LEAST_SLACK,
     LONGEST_SQUARED,
     PANEL,
-    Batch,
+    Incoming,
     Lookahead,
     Panel,
     Scores,
@@ -165,8 +165,8 @@ class QuantizedScreen(NamedTuple):
         k, words = self.centers.shape
         return thread_panel((PANEL + 4) * words, words, k, np.float32)
 
-    def load(self, batch: Batch, panel: Panel) -> Value:
-        rows, at, ids, first = batch
+    def load(self, incoming: Incoming, panel: Panel) -> Value:
+        rows, at, ids, first = incoming
         words, remembers = self.centers.shape[1], self.memo.shape[0] > 0
         stage = panel.stage.view(v.F32, PANEL + 4, words)
         store = v.either(remembers, self.memo, stage).view(v.F32, 0, words)
@@ -190,9 +190,9 @@ class QuantizedScreen(NamedTuple):
     def _row_stats(self, panel: Panel) -> list[Value]:
         return [panel.columns.load((self.centers.shape[1] - 4 + at, 0), PANEL) for at in range(4)]
 
-    def _lookahead(self, batch: Batch, steps: Value) -> Lookahead:
+    def _lookahead(self, incoming: Incoming, steps: Value) -> Lookahead:
         """Prefetch from the memo if the next panel's first row is in it, or else the originals."""
-        rows, at, ids, first = batch
+        rows, at, ids, first = incoming
         coded = Cell(self.memo.shape[0] > 0)
         with v.when(coded.value):
             coded.value = _stats(self.memo.row(in_lane(ids, first, PANEL)))[_STEP] > 0
@@ -200,8 +200,8 @@ class QuantizedScreen(NamedTuple):
         source, index = v.either(coded.value, self.memo, original), v.either(coded.value, ids, at)
         return Lookahead(source, index, first, steps)
 
-    def scores(self, batch: Batch, panel: Panel, listed: Array) -> Scores:
-        lookahead = self._lookahead(batch, listed.shape[0] // TARGET.byte_tile + 1)
+    def scores(self, incoming: Incoming, panel: Panel, listed: Array) -> Scores:
+        lookahead = self._lookahead(incoming, listed.shape[0] // TARGET.byte_tile + 1)
         for start, count in v.sweep(listed.shape[0], (TARGET.byte_tile, 1)):
             lookahead.step()
             numbers = [listed[start + offset] for offset in range(count)]

@@ -15,7 +15,7 @@ from .panel import (
     LEAST_SLACK,
     LONGEST_SQUARED,
     PANEL,
-    Batch,
+    Incoming,
     Panel,
     Scores,
     aligned,
@@ -40,8 +40,8 @@ class SparseScreen(NamedTuple):
         padded = self.table.shape[1]
         return thread_panel(PANEL * padded, padded + 2, padded, self.table.dtype)
 
-    def load(self, batch: Batch, panel: Panel) -> Value:
-        rows, at, _, first = batch
+    def load(self, incoming: Incoming, panel: Panel) -> Value:
+        rows, at, _, first = incoming
         kind, padded = self.table.kind, self.table.shape[1]
         stage = panel.stage.view(kind, PANEL, padded)
         for lane in v.loop(0, PANEL):
@@ -81,7 +81,7 @@ class SparseScreen(NamedTuple):
             error, v.sqrt(center_squared), (squared + center_squared) * (3 * self._epsilon)
         )
 
-    def scores(self, batch: Batch, panel: Panel, listed: Array) -> Scores:
+    def scores(self, incoming: Incoming, panel: Panel, listed: Array) -> Scores:
         squared, _ = self._row_stats(panel)
         for position in v.loop(0, listed.shape[0]):
             j = listed[position]

@@ -116,7 +116,7 @@ def list_changes(before: Any, after: Any, ids: Any) -> int:
 
 
 @kernel
-def sums_hold(totals: Any) -> bool:
+def are_accurate(totals: Any) -> bool:
     """False if a cluster has lost so much that rounding may show in what is left."""
     hold = True
     for j in range(len(totals)):

@@ -189,7 +189,7 @@ def visit(
 
 
 @kernel
-def measure_drift(clusters: Any, anchors: Any, rate: float, drift: Any, touched: Any) -> None:
+def track_drift(clusters: Any, anchors: Any, rate: float, drift: Any, touched: Any) -> None:
     """Write each centre's drift: `rate` times how far it has moved since the last call."""
     for j in range(len(drift)):
         drift[j] = 0

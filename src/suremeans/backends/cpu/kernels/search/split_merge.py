@@ -250,7 +250,7 @@ def merge_cheapest(halves: Any, pairing: Any, count: int) -> None:
 
 
 @kernel
-def trade(halves: Any, pairing: Any, most: int) -> int:
+def split_and_merge(halves: Any, pairing: Any, most: int) -> int:
     """Split a cluster and merge two others for as long as that pays. Return how many times."""
     stats, merge_costs = halves.stats, pairing.merge_costs
     for count in range(most):

@@ -11,7 +11,7 @@ import numpy as np
 from ..assign.exact import weight_of
 from ..compiler.decorators import kernel
 
-STAYS, LEAVES = -1, -2
+STAYS, REMOVED = -1, -2
 
 
 @kernel
@@ -45,7 +45,7 @@ def plan_swaps(
 ) -> int:
     """List in `ids` the rows that some swaps move, and in `goals` where to. Return how many.
 
-    A cluster's role is STAYS, LEAVES if its centre is removed, or if it is split, the number of the
+    A cluster's role is STAYS, REMOVED if its centre leaves, or if it is split, the number of the
     centre that restarts in it. The rows of a removed centre go to their cheapest other cluster.
     Last come the seeds: each centre restarts on the row at which the split cluster's running cost
     passes its entry in `depths`. Rows near that cluster put the centre on their lists, to follow.
@@ -64,13 +64,13 @@ def plan_swaps(
                 removed = role
             if (
                 slot
-                and role != LEAVES
+                and role != REMOVED
                 and (not cheapest or move_costs[row, slot] < move_costs[row, cheapest])
             ):
                 cheapest = slot
             if slot and move_costs[row, slot] > move_costs[row, costliest]:
                 costliest = slot
-        if roles[own] == LEAVES:
+        if roles[own] == REMOVED:
             ids[count], goals[count] = row, near[row, cheapest]
             count += cheapest > 0
         elif removed >= 0:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assign.exact import squared_distance, weight_of
-from ..assign.panel import PANEL, SLACK, Batch, Panel, in_lane, lanes_in_use, score_limit
+from ..assign.panel import PANEL, SLACK, Incoming, Panel, in_lane, lanes_in_use, score_limit
 from ..compiler import lists
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
@@ -84,9 +84,9 @@ def _mark(
     offset: Value,
     ceilings: Array,
 ) -> None:
-    batch = Batch(rows, at, ids, first)
-    panel.bounds[SLACK, 0] = screen.load(batch, panel)
-    scores = screen.scores(batch, panel, panel.every.view(v.I32, marks.shape[0]))
+    incoming = Incoming(rows, at, ids, first)
+    panel.bounds[SLACK, 0] = screen.load(incoming, panel)
+    scores = screen.scores(incoming, panel, panel.every.view(v.I32, marks.shape[0]))
     in_use = lanes_in_use(ids, first)
     lane_ids = [in_lane(ids, first, lane) for lane in range(PANEL)]
     weight = Cell(v.constant(1, v.F32, PANEL))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..assign.exact import dense_distance
-from ..assign.panel import FLOAT32_EPSILON, PANEL, Batch, Panel, score_limit
+from ..assign.panel import FLOAT32_EPSILON, PANEL, Incoming, Panel, score_limit
 from ..compiler import lists
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
@@ -45,8 +45,8 @@ class StepSpace(NamedTuple):
 def _pack(screen: Any, rows: Any, at: Array, panel: Panel, packed: Packed, held: Array) -> None:
     for first in v.loop(0, at.shape[0], PANEL):
         columns = packed.panels.row(first // PANEL).view(v.F32, 0, PANEL)
-        batch = Batch(rows, at, at, first)
-        packed.slacks[first] = screen.load(batch, panel._replace(columns=columns))
+        incoming = Incoming(rows, at, at, first)
+        packed.slacks[first] = screen.load(incoming, panel._replace(columns=columns))
     for row, lanes in v.sweep(at.shape[0], (PANEL, 1)):
         slack = packed.slacks.load(row, lanes)
         packed.limits[row] = score_limit(held.load(row, lanes), slack, packed)

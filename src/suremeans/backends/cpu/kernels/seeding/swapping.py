@@ -7,7 +7,7 @@ from ..assign.exact import squared_distance, weight_of
 from ..compiler.decorators import inlined, kernel
 
 
-class TwoNearest(NamedTuple):
+class Ranking(NamedTuple):
     """For each row, its nearest centre and the runner-up, with their squared distances."""
 
     owner: Any
@@ -17,7 +17,7 @@ class TwoNearest(NamedTuple):
 
 
 @inlined
-def _consider(two: TwoNearest, row: int, j: int, distance: float) -> None:
+def _consider(two: Ranking, row: int, j: int, distance: float) -> None:
     if distance < two.first[row]:
         two.runner_up[row], two.second[row] = two.owner[row], two.first[row]
         two.owner[row], two.first[row] = j, distance
@@ -26,7 +26,7 @@ def _consider(two: TwoNearest, row: int, j: int, distance: float) -> None:
 
 
 @kernel
-def rank_afresh(rows: Any, at: Any, ids: Any, centers: Any, k: int, two: TwoNearest) -> None:
+def rank_afresh(rows: Any, at: Any, ids: Any, centers: Any, k: int, two: Ranking) -> None:
     for p in range(len(ids)):
         two.first[ids[p]] = two.second[ids[p]] = math.inf
         for j in range(k):
@@ -34,7 +34,7 @@ def rank_afresh(rows: Any, at: Any, ids: Any, centers: Any, k: int, two: TwoNear
 
 
 @kernel
-def admit(distances: Any, j: int, two: TwoNearest, stale: Any) -> int:
+def replace_center(distances: Any, j: int, two: Ranking, stale: Any) -> int:
     """Replace centre j by one at these distances. List the rows that must be ranked afresh."""
     count = 0
     for row in range(len(distances)):
@@ -47,7 +47,7 @@ def admit(distances: Any, j: int, two: TwoNearest, stale: Any) -> int:
 
 
 @kernel
-def weigh_swaps(distances: Any, weights: Any, two: TwoNearest, losses: Any) -> float:
+def weigh_swaps(distances: Any, weights: Any, two: Ranking, losses: Any) -> float:
     """Return what a new centre saves, and add to `losses` what removing each old one then costs."""
     saving = 0.0
     for row in range(len(distances)):
