@@ -117,3 +117,10 @@ def test_the_reference_has_a_row_for_every_command(capsys):
     commands = re.findall(r"^    (\w+)", capsys.readouterr().out, re.MULTILINE)
     rows = re.findall(r"^\| `suremeans (\w+)", read("docs/api.md"), re.MULTILINE)
     assert set(rows) == set(commands)
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "docs/certificates.md", "docs/search.md"])
+def test_the_source_paths_exist(page):
+    paths = re.findall(r"`((?!benchmarks|src|tests)[\w/]+(?:/|\.py))`", prose(page))
+    assert paths
+    assert [path for path in paths if not (ROOT / "src/suremeans" / path).exists()] == []
