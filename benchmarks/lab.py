@@ -9,9 +9,7 @@ import numpy as np
 
 from suremeans import lab
 from suremeans.algorithms.seeding import SEEDINGS
-from suremeans.backends.cpu.rows import dense_rows
-from suremeans.backends.cpu.shard import Shard
-from suremeans.util.threads import Threads
+from suremeans.backends.cpu.build import shard_of
 
 
 def timed(name, function, *arguments):
@@ -22,7 +20,7 @@ def timed(name, function, *arguments):
 
 def gaussian(n, d):
     X = np.random.default_rng(0).normal(size=(n, d))
-    return Shard(dense_rows(X), None, Threads(None), reused=True)
+    return shard_of(X, reused=True)
 
 
 def seed(init, shard, k):

@@ -14,6 +14,8 @@ from contenders import cost
 from workloads import WORKLOADS
 
 from suremeans import KMeans
+from suremeans.algorithms.allocation import fit_bytes
+from suremeans.algorithms.settings import Settings
 from suremeans.backends.memory import Footprint, as_text
 from suremeans.backends.streamed import block_tasks
 from suremeans.backends.streamed.sources import ArraySource
@@ -41,7 +43,7 @@ def resident(*names):
     for name in names or ["grid", "pixels", "heavy_tails", "patches", "embeddings", "noise"]:
         X, k = sorted_workload(name)
         footprint = Footprint(X.shape[1], X.dtype, X[0].nbytes, k)
-        limit = int(footprint.of_fit(0) + max(X.nbytes / 4, 2 << 20))
+        limit = int(fit_bytes(footprint, 0, Settings(k)) + max(X.nbytes / 4, 2 << 20))
         whole, expected = timed(partial(KMeans(k, random_state=0).fit, X))
         fit = partial(KMeans(k, random_state=0, memory_limit=limit).fit, X)
         seconds, model = timed(fit)

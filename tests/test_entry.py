@@ -38,6 +38,7 @@ INPUTS = {
     "list of rows": lambda: list(X),
     "list of arrays": lambda: [X[:25], X[25:25], X[25:]],
     "list of frames": lambda: [FRAME[:25], FRAME[25:][list("cab")]],
+    "frames and arrays": lambda: [X[:0], FRAME[:25], FRAME[25:40][list("cab")], X[40:]],
     "sparse": lambda: sparse.coo_array(X),
     "list with sparse": lambda: [X[:25], sparse.csr_array(X[25:])],
     "pandas": lambda: FRAME,
@@ -130,6 +131,7 @@ def helpers(monkeypatch):
     asked = []
     monkeypatch.setattr(threads, "_SHORTEST", 1)
     monkeypatch.setattr(threads, "_allowed_cpus", lambda: 8)
+    monkeypatch.setattr(threads.os, "cpu_count", lambda: 8)
     monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr(threads._pool, "offer", lambda job, count: asked.append(count))
     for variable in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
@@ -166,10 +168,12 @@ def test_every_call_checks_effort_alike(effort):
             LABELLERS[name](X, effort=effort)
 
 
-def test_a_large_memory_map_is_streamed_by_every_fit(monkeypatch):
+def test_a_large_memory_map_is_streamed_unless_batches_are_drawn(monkeypatch):
     monkeypatch.setattr("suremeans.inputs.entry.fit_bytes", lambda *_: 1e12)
+    batches = MiniBatchKMeans(3, init=lambda *_, **__: CENTERS, batch_size=9)
+    assert batches.fit_predict(INPUTS["memory map"]()).tolist() == GROUP.tolist()
     monkeypatch.setattr("suremeans.inputs.entry.open_resident", None)
-    for name in "KMeans", "batches", "choose_k":
+    for name in "KMeans", "choose_k":
         assert LABELLERS[name](INPUTS["memory map"]()).tolist() == GROUP.tolist()
 
 
@@ -209,3 +213,58 @@ def test_a_pickled_model_or_certificate_names_only_its_public_class():
     copy, names = named_in(suremeans.certify(X, CENTERS, time_limit=0.05))
     assert names == {"suremeans.Certificate"}
     assert copy.verify(X)
+
+
+def test_pickled_results_name_only_public_classes():
+    table = suremeans.fit_table(INPUTS["dask frame"](), range(2, 5))
+    results = table, table.model.assign(FRAME), suremeans.fit_many([X], 3)
+    copies, names = named_in(results)
+    assert all(name.removeprefix("suremeans.").isidentifier() for name in names)
+    assert (copies[0].choice.k, copies[0].handling) == (3, table.handling)
+    assert copies[1].labels.tolist() == copies[2].labels[0].tolist() == GROUP.tolist()
+
+
+def test_a_pickle_keeps_lazy_labels_whatever_becomes_of_the_rows_and_centres():
+    frame = INPUTS["dask frame"]()
+    fit = KMeans(3, random_state=0).fit(frame)
+    frame["cluster"] = 0
+    fit.cluster_centers_ = fit.cluster_centers_[::-1]
+    copy, names = named_in(named_in(fit)[0])
+    assert names == {"suremeans.KMeans"}
+    assert copy.labels_.chunks == ((20, 20, 20),)
+    assert copy.labels_.compute().tolist() == GROUP.tolist()
+
+
+def test_a_pickle_holds_no_rows_once_the_lazy_labels_are_replaced():
+    fit = KMeans(3, random_state=0).fit(da.from_array(X))
+    assert X.tobytes() in pickle.dumps(fit)
+    fit.labels_ = fit.labels_.compute()
+    assert X.tobytes() not in pickle.dumps(fit)
+    assert named_in(fit)[0].labels_.tolist() == GROUP.tolist()
+    del fit.labels_
+    assert X.tobytes() not in pickle.dumps(fit)
+
+
+@pytest.mark.parametrize("other", ["float64", "Float64"])
+@pytest.mark.parametrize("kind", ["datetime64[s]", "datetime64[s, UTC]", "timedelta64[s]"])
+def test_dates_are_not_taken_for_numbers(kind, other):
+    frame = FRAME.astype(other).assign(when=pd.array(np.arange(60), kind))
+    with pytest.raises(TypeError, match="'when' holds dates"):
+        KMeans(3).fit(frame)
+
+
+@pytest.mark.parametrize("copies", [1, 1000])
+@pytest.mark.parametrize("kind", ["float32", "Float32", pd.SparseDtype("float32")])
+def test_float32_columns_beside_a_flag_give_float32_centres(kind, copies):
+    frame = pd.concat([FRAME.astype(kind).assign(flag=GROUP > 0)] * copies)
+    assert KMeans(3, effort=1).fit(frame).cluster_centers_.dtype == np.float32
+
+
+def test_a_column_may_have_the_name_of_an_attribute():
+    frame = FRAME.rename(columns={"a": "column_names"})
+    assert KMeans(3).fit(frame).feature_names_in_.tolist() == ["column_names", "b", "c"]
+
+
+def test_centres_that_are_too_large_for_the_rows_are_refused():
+    with pytest.raises(ValueError, match="init holds values too large for float32"):
+        KMeans(3, init=CENTERS * 1e100).fit(X.astype(np.float32))

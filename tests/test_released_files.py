@@ -31,6 +31,13 @@ def test_a_table_model():
         assert model.predict(pd.read_csv(PENGUINS)).tolist() == EXPECTED["table"]
 
 
+def test_the_results_of_a_table():
+    table, prediction, encoded = unpickled("results")
+    assert table.labels.tolist() == prediction.labels.tolist() == EXPECTED["table"]
+    assert table.model.predict(pd.read_csv(PENGUINS)).tolist() == EXPECTED["table"]
+    np.testing.assert_allclose(encoded.X, table.model.encode(pd.read_csv(PENGUINS)[:9]).X)
+
+
 @pytest.mark.parametrize("name", ["array", "cosine"])
 def test_a_model_of_an_array(name):
     assert suremeans.load(STORED / f"{name}.model").predict(X).tolist() == EXPECTED[name]
@@ -51,9 +58,7 @@ def test_a_certificate():
 )
 def test_the_checkpoint_of_a_killed_fit(name, file, options, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(
-        "suremeans.backends.streamed.points.summarise", None
-    )  # it is not done again
+    monkeypatch.setattr("suremeans.backends.streamed.points.summarise", None)  # is not done again
     shutil.copy(STORED / f"{name}.checkpoint", "journal")
     assert (
         main(["fit", str(file), *options.split(), "--checkpoint", "journal", "--model", "m"]) == 0

@@ -52,6 +52,8 @@ class Choice:
         The clustering at `k`.
     """
 
+    __module__ = "suremeans"  # the path that pickles name
+
     k: int
     clear: bool
     ks: Integers
@@ -163,9 +165,8 @@ def _merge_downwards(
 ) -> Iterator[tuple[int, Floats]]:
     top, rows = ks[-1], points
     size = int(max(top, 24) * 16 * math.sqrt(points.shape[1] / 2))
-    if (
-        points.count >= 4 * size
-    ):  # even rows that a search would not compress: these are only starts
+    # These are only starts, so even rows that a search would not compress are made fewer.
+    if points.count >= 4 * size:
         if points.is_sparse:
             rows = points.subsets.sample(size, rng)
         else:

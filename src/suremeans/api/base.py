@@ -163,19 +163,29 @@ class Clusterer(
             )
 
     def _set_labels(self, labels: Any, X: Any) -> None:
-        self.labels_, self._lazy_rows = labels, X if is_dask(X) else None
+        """Lazy labels are a graph of private functions, so a pickle holds what makes them again."""
+        self.labels_, self._lazy = labels, None
+        if is_dask(X):
+            from suremeans.backends.streamed.dask import snapshot
+
+            rows = snapshot(X, labels.chunks[0])
+            self._lazy = labels.name, rows, self.cluster_centers_.copy(), self.metric
 
     def __getstate__(self) -> dict[str, Any]:
-        """Lazy labels are a graph of private functions, so they are made again from the rows."""
         state = dict(super().__getstate__())
-        if state.get("_lazy_rows") is not None:
-            state.pop("labels_", None)
+        lazy = state.pop("_lazy", None)
+        if lazy and getattr(state.get("labels_"), "name", None) == lazy[0]:  # not since replaced
+            del state["labels_"]
+            state["_lazy"] = lazy
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if state.get("_lazy_rows") is not None:
-            self.labels_ = self.predict(state["_lazy_rows"])
+        if lazy := state.get("_lazy"):
+            _, rows, centers, metric = lazy
+            points = open_points(rows, None, metric, self._resources, len(centers)).points
+            self.labels_ = points.labels(centers)
+            self._lazy = self.labels_.name, rows, centers, metric
 
     @property
     def _n_features_out(self) -> int:

@@ -29,7 +29,7 @@ def certify(
     Parameters
     ----------
     X, sample_weight, n_threads
-        As for `KMeans` and its `fit`, but X is held in memory.
+        As for `KMeans` and its `fit`, but X is loaded whole.
     centers : array-like of shape (n_clusters, n_features)
         From any source. The bound is valid however poor they are.
     time_limit : float, default=10.0

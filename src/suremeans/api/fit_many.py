@@ -37,6 +37,8 @@ class Fits:
     `centers` and `labels` are stacked arrays if the problems were one array, and otherwise lists.
     """
 
+    __module__ = "suremeans"  # the path that pickles name
+
     centers: Floats | list[Floats]
     labels: Labels | list[Labels]
     costs: Floats  # as `KMeans.inertia_`
@@ -65,7 +67,7 @@ def fit_many(
     ----------
     problems : array of shape (n_problems, n_samples, n_features), or a sequence of matrices
         The array may have any strides, and is not copied as a whole. A matrix is anything that
-        `KMeans.fit` takes, and is held in memory. They may differ in shape.
+        `KMeans.fit` takes, and is loaded whole. They may differ in shape.
     n_clusters, max_iter, tol, metric, random_state, n_threads
         As for `KMeans`.
     sample_weight : sequence or None, default=None

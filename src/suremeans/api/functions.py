@@ -75,7 +75,7 @@ def kmeans_plusplus(
     Parameters
     ----------
     X, n_clusters, sample_weight, random_state, n_threads
-        As for `KMeans` and its `fit`, but X is held in memory.
+        As for `KMeans` and its `fit`, but X is loaded whole.
     x_squared_norms : array-like of shape (n_samples,), default=None
         Has no effect: distances come from differences.
     n_local_trials : int, default=None

@@ -186,8 +186,8 @@ class KMeans(Clusterer):
         inertia, weights = as_loss(found.cost, unit), found.descent.weights
 
         self._record_columns(opened)
-        self._set_labels(labels, X)
         self.cluster_centers_, self.inertia_ = found.centers, inertia
+        self._set_labels(labels, X)
         self.n_iter_, self.stop_reason_ = found.descent.n_iter, found.descent.stop_reason
         self._mean_cost = found.cost / weights.sum()
         history = [(e.seconds, e.cost * unit) for e in found.history if e.stage != "start"]

@@ -142,6 +142,7 @@ class MiniBatchKMeans(Clusterer):
         self
         """
         settings, rng = self._checked_settings(), check_random_state(self.random_state)
+        X = np.asarray(X) if isinstance(X, np.memmap) else X  # batches need no streaming
         opened = open_points(X, sample_weight, self.metric, self._resources, settings.k, settings)
         points, settings = opened.points, self._with_start(settings, X, opened, rng)
         n, size = points.shape[0], min(int(self.batch_size), points.shape[0])
@@ -178,7 +179,7 @@ class MiniBatchKMeans(Clusterer):
         Parameters
         ----------
         X, y, sample_weight
-            As for `KMeans.fit`. The batch is held in memory.
+            As for `KMeans.fit`. The batch is loaded whole.
 
         Returns
         -------

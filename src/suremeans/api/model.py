@@ -71,6 +71,8 @@ class Reach:
 class Prediction:
     """Each row's cluster number and its distance, after scaling, from that cluster's centre."""
 
+    __module__ = "suremeans"  # the path that pickles name
+
     labels: Labels
     distances: Floats
     cost: float

@@ -1,7 +1,7 @@
 """Opens the pickles of release 0.1.0, which named classes by private paths that are gone.
 
 Pickle imports the module that a class once lay in, so those modules are made up on request. They
-hold only what pickles need. New pickles name nothing but the classes in `suremeans` itself.
+hold only what pickles need. New ones of estimators and results name only `suremeans` itself.
 """
 
 import collections
@@ -10,25 +10,32 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+
+def _public(*names: str) -> dict[str, str]:
+    return {name: f"suremeans:{name}" for name in names}
+
+
 # Private state is read into plain records, which the estimators' `__setstate__` then converts.
 _RECORD, _UNUSED = "types:SimpleNamespace", "builtins:tuple"
-_FEATURES = "suremeans.inputs.tables.features"
 _MODULES: dict[str, dict[str, str]] = {
-    "estimator": {"KMeans": "suremeans:KMeans"},
+    "estimator": _public("KMeans"),
     "minibatch": {},
-    "minibatch.estimator": {"MiniBatchKMeans": "suremeans:MiniBatchKMeans"},
+    "minibatch.estimator": _public("MiniBatchKMeans"),
     "minibatch.online": {"Online": _RECORD},
     "minibatch.passes": {"Prepared": _UNUSED},
     "kernels": {},
     "kernels.halves": {"Halves": f"{__name__}:_Halves"},
-    "model": {"Model": "suremeans:Model", "Reach": "suremeans.api.model:Reach"},
-    "certificates.certificate": {"Certificate": "suremeans:Certificate"},
-    "choosing": {"Choice": "suremeans.algorithms.k_sweep:Choice"},
-    "many": {"Fits": "suremeans.api.fit_many:Fits"},
+    "functions": _public("k_means", "kmeans_plusplus"),
+    "model": _public("Model", "Prediction") | {"Reach": "suremeans.api.model:Reach"},
+    "certificates.certificate": _public("Certificate", "CertificateError"),
+    "choosing": _public("Choice"),
+    "many": _public("Fits"),
+    "segments": _public("Segmentation"),
     "tables": {},
+    "tables.table": dict.fromkeys(["Table", "Part", "Style"], _RECORD),
     "tables.features": {
         name: f"suremeans.inputs.tables.features:{name}"
-        for name in ("Number", "Category", "Vector")
+        for name in ("Number", "Category", "Vector", "Encoded")
     },
     "streams": {},
     "streams.stream": {"Reader": _RECORD},

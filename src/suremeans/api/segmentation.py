@@ -60,6 +60,8 @@ class Segmentation:
         With `certify`, how far the cost can be from the least possible.
     """
 
+    __module__ = "suremeans"  # the path that pickles name
+
     model: Model
     labels: Labels
     distances: Floats
@@ -84,6 +86,10 @@ class Segmentation:
         """
         self.model.save(path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The rows that were clustered are left out."""
+        return vars(self) | {"encoded": None, "table": None, "weights": None}
+
 
 @dataclass(frozen=True)
 class Job:
@@ -101,7 +107,7 @@ class Job:
         if self.certify and (self.metric != "euclidean" or self.settings.limits_sizes):
             raise ValueError("A certificate is only for the Euclidean metric without size limits.")
         if self.settings.limits_sizes and isinstance(self._wanted, Iterable):
-            raise ValueError("Size limits need one k, not a range to choose from. Give a number.")
+            raise ValueError("Size limits need one k, not a range to choose from. Give k (-k).")
 
     @property
     def needs_all_rows(self) -> bool:

@@ -246,12 +246,12 @@ class Grouping(Protocol):
     def furthest(self, rank: int) -> float:
         """The squared distance that this many rows exceed."""
 
-    def cost_beyond(self, reach: float) -> float: ...
+    def cost_beyond(self, threshold: float) -> float: ...
 
-    def beyond(self, reach: float) -> Resident: ...
+    def beyond(self, threshold: float) -> Resident: ...
 
-    def sample(self, size: int, least: int, reach: float, rng: RandomState) -> Resident:
-        """All rows beyond `reach`, and about `size` others: `least` or more from each cluster."""
+    def sample(self, size: int, least: int, threshold: float, rng: RandomState) -> Resident:
+        """All rows beyond `threshold`, and about `size` others, at least `least` a cluster."""
 
     def even_sample(self, size: int, landmarks: Floats, rng: RandomState) -> Resident | None:
         """Rows with their own weights, of which each cluster and landmark gets its exact share."""

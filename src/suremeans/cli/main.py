@@ -67,9 +67,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 @contextlib.contextmanager
 def _at_most(threads: int | None) -> Iterator[None]:
     """Our own pool, BLAS, Arrow and polars all obey these variables, if they are set in time."""
-    names = ("OMP_NUM_THREADS", "POLARS_MAX_THREADS") if threads else ()
+    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS") if threads else ()
     before = {name: os.environ[name] for name in names if name in os.environ}
-    os.environ.update(dict.fromkeys(names, str(threads)))
+    os.environ.update(dict.fromkeys(names, str(min(threads or 0, os.cpu_count() or 1))))
     try:
         yield
     finally:

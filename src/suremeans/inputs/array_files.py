@@ -45,7 +45,8 @@ def _fault(error: Exception, file: InputFile, stream: BinaryIO) -> str:
         row = values % n if by_column else values // math.prod(others)
         return f"is cut short: it ends in row {row} of {n} (counting from 0)."
     # NumPy's own message would suggest unpickling the file.
-    reason = "It holds Python objects, or is damaged." if "pickle" in str(error) else error
+    has_objects = "pickle" in str(error) or "Python objects" in str(error)
+    reason = "It holds Python objects, or is damaged." if has_objects else error
     return f"cannot be read as an array. {reason}"
 
 

@@ -48,12 +48,13 @@ def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "ini
                 f"The shape of the {'initial ' * (name == 'init')}centers {centers.shape} does not "
                 f"match the number of {what} {expected}."
             )
-    if not (centers.dtype == dtype and centers.flags.carray):
-        with np.errstate(over="ignore"):
-            centers = np.array(centers, dtype, order="C")
     if not np.isfinite(centers).all():
         row, column = np.argwhere(~np.isfinite(centers))[0]
         raise NotFiniteError(f"Input {name}", row, column, centers[row, column])
+    if not (centers.dtype == dtype and centers.flags.carray):
+        if max(float(centers.max()), -float(centers.min())) > float(np.finfo(dtype).max):
+            raise ValueError(f"Input {name} holds values too large for {np.dtype(dtype)}.")
+        centers = np.array(centers, dtype, order="C")
     checked: Floats = centers
     return checked
 

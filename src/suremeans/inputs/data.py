@@ -10,7 +10,7 @@ from suremeans.inputs.array_files import read_array
 from suremeans.inputs.matrices import as_matrix, is_dask
 from suremeans.inputs.parts import Parts
 from suremeans.inputs.paths import InputFile, require_small
-from suremeans.inputs.sources import files_of, is_path, parts_of
+from suremeans.inputs.sources import files_of, is_path, matrices_of, parts_of
 from suremeans.inputs.tables.features import Feature
 from suremeans.util.errors import INPUT_NAME
 from suremeans.util.extras import needing_extras
@@ -33,11 +33,7 @@ def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> 
         from suremeans.inputs.tables.formats import from_frames
 
         return from_frames(parts or [data], missing, limit)
-    if parts:
-        return Parts(
-            {f"X[{at}]": as_matrix(X) for at, X in enumerate(parts) if X.shape[0] or not at}
-        )
-    return Parts({INPUT_NAME: as_matrix(data)})
+    return Parts(matrices_of(parts) if parts else {INPUT_NAME: as_matrix(data)})
 
 
 def read_files(

@@ -21,7 +21,9 @@ def is_dask(X: Any) -> bool:
 
 def column_names(X: Any) -> list[Any] | None:
     """Those of a data frame, or None for anything else."""
-    return list(getattr(X, "column_names", X.columns)) if hasattr(X, "columns") else None
+    if hasattr(type(X), "column_names"):  # Arrow's, whose `columns` are the values
+        return list(X.column_names)
+    return list(X.columns) if hasattr(X, "columns") else None
 
 
 def center_type(stored: np.dtype[Any]) -> np.dtype[np.floating]:
@@ -34,9 +36,8 @@ def as_matrix(X: Any) -> Any:
     A missing value becomes NaN, which the first pass over the rows finds. Callers of scikit-learn
     know the wording of these errors.
     """
-    if _is_frame(X, "pandas") and not all(isinstance(dtype, np.dtype) for dtype in X.dtypes):
-        is_sparse = all(getattr(dtype, "fill_value", None) == 0 for dtype in X.dtypes)
-        X = X.sparse.to_coo() if is_sparse else X.to_numpy(np.float64, na_value=np.nan)
+    if _is_frame(X, "pandas"):
+        X = _from_pandas(X)
     elif np.ma.is_masked(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     X = X if sparse.issparse(X) else np.asarray(X.to_numpy() if _is_frame(X, "polars") else X)
@@ -54,6 +55,21 @@ def as_matrix(X: Any) -> Any:
         )
     X = X if X.dtype.kind in "biuf" else X.astype(np.float64)
     return X.tocsr() if sparse.issparse(X) else X
+
+
+def _from_pandas(frame: Any) -> Any:
+    dtypes = set(frame.dtypes)
+    if any(dtype.kind in "mM" for dtype in dtypes):  # pandas would turn these into nanoseconds
+        name = next(name for name, dtype in frame.dtypes.items() if dtype.kind in "mM")
+        raise TypeError(f"Column {name!r} holds dates or durations, not numbers.")
+    if dtypes and all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return frame.sparse.to_coo()
+    stored = [getattr(dtype, "numpy_dtype", getattr(dtype, "subtype", dtype)) for dtype in dtypes]
+    is_plain = stored and all(isinstance(dtype, np.dtype) for dtype in stored)
+    common = np.result_type(*stored) if is_plain else np.dtype(np.float64)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy(common)
+    return frame.to_numpy(center_type(common), na_value=np.nan)
 
 
 def as_rows(X: Any, threads: Threads, name: str = INPUT_NAME) -> tuple[Rows, np.dtype[np.floating]]:

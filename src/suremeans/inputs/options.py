@@ -56,7 +56,7 @@ _RULES: dict[str, Collection[_Rule]] = {
     "n_init": [_whole(1), _among("auto")],
     "random_state": [_SEED, _instance("a RandomState", np.random.RandomState), _NONE],
     "scale": [_among(*SCALES), _NONE],
-    "seed": [_SEED],
+    "seed": [_SEED, _NONE],
     "time_limit": [_real("a number of seconds", lambda value: value >= 0), _NONE],
     "verbose": [_whole(0), _BOOLEAN],
     **dict.fromkeys(["batch_size", "max_iter", "n_clusters"], (_whole(1),)),

@@ -78,12 +78,19 @@ class ColumnOrder:
         return order
 
 
-def _in_memory(part: Any, name: str, order: ColumnOrder) -> Source:
+def matrices_of(parts: Sequence[Any]) -> dict[str, Any]:
+    """Parts in memory as arrays or CSR matrices, by name, with their columns in one order."""
+    order = ColumnOrder()
+    named = {f"X[{at}]": part for at, part in enumerate(parts)}
+    return {name: _in_memory(X, name, order, as_array=True).X for name, X in named.items()}
+
+
+def _in_memory(part: Any, name: str, order: ColumnOrder, as_array: bool = False) -> Any:
     if name != INPUT_NAME and getattr(part, "shape", (1,))[0] == 0:
         return ArraySource(np.empty(part.shape, bool), name)  # so that it has no say in the type
     if (own := column_names(part)) and (columns := order.arrange(name, own, own)) != own:
         part = part[columns]
-    found = frame_rows(part)
+    found = None if as_array else frame_rows(part)
     return RowsSource(*found, name) if found else ArraySource(as_matrix(part), name)
 
 

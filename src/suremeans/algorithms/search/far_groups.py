@@ -23,11 +23,13 @@ def mended(
         rows.tally(centers)  # Lloyd's algorithm will start from this, so the pass is not wasted
         before, grouping = rows.cost(centers), rows.grouping(rows.nearest(centers), k)
         # Rows far beyond the sample's deserve centres if they cost a fifth of what a cluster does.
-        reach = min(5 * seen, 1000 * rows.typical_squared_distance(centers))
-        if not grouping.cost_beyond(reach) > 0.2 * before / k or budget.monitor.is_late():
+        threshold = min(5 * seen, 1000 * rows.typical_squared_distance(centers))
+        if not grouping.cost_beyond(threshold) > 0.2 * before / k or budget.monitor.is_late():
             return centers
-        mixed = grouping.sample(sample.count, _LEAST_DRAWS, reach, rng)
-        changed = rows.metric.project(_admit(mixed, grouping.beyond(reach), centers, budget, rng))
+        mixed = grouping.sample(sample.count, _LEAST_DRAWS, threshold, rng)
+        changed = rows.metric.project(
+            _admit(mixed, grouping.beyond(threshold), centers, budget, rng)
+        )
         del grouping
         changed = rows.metric.project(rows.tally(changed).means(changed))
         if not (after := rows.cost(changed)) < before * (1 - 0.5 / k):

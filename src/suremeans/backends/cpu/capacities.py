@@ -105,10 +105,10 @@ class CapacityAssignment:
         stayed: NDArray[np.bool_] = self._slots == 0
         return stayed
 
-    def meet_limits(self, reach: float = math.inf) -> None:
+    def meet_limits(self, cutoff: float = math.inf) -> None:
         """Find the cheapest labels that the lists and the limits allow, and prices to prove it.
 
-        Offers that cost more than `reach` beyond a row's choice are ignored, which saves time.
+        Offers that cost more than `cutoff` beyond a row's choice are ignored, which saves time.
         """
         limits = self._limits
         k, least, most = limits.k, limits.least, limits.most
@@ -122,7 +122,7 @@ class CapacityAssignment:
         surpluses = np.append(sizes - quotas, quotas.sum() - limits.n)
         if surpluses.any():
             nodes = transport.Nodes(np.append(prices, 0.0), quotas, surpluses, least, most)
-            network, paths = self._network(chosen, nodes.prices, reach), _paths(k + 1)
+            network, paths = self._network(chosen, nodes.prices, cutoff), _paths(k + 1)
             while transport.clear_surpluses(*network, nodes, paths, _NODES_PER_CALL):
                 pass
             assert not surpluses.any()
@@ -171,12 +171,12 @@ class CapacityAssignment:
         return extra
 
     def _network(
-        self, chosen: Labels, prices: Floats, reach: float
+        self, chosen: Labels, prices: Floats, cutoff: float
     ) -> tuple[transport.Arcs, transport.Edges]:
         k, width, clusters = self._limits.k, self._clusters.shape[1], self._clusters.ravel()
         links = np.empty((len(clusters), 3), np.int32)
         arcs = transport.Arcs(
-            clusters, self._costs.ravel(), links, self._slots, width, prices, reach
+            clusters, self._costs.ravel(), links, self._slots, width, prices, cutoff
         )
         # A cluster may need an edge for each arc of each row that lists it.
         listings = np.full(k, k)

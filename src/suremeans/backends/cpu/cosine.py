@@ -13,7 +13,7 @@ from .kernels.assign import normalise
 from .kernels.assign.exact import Csr
 from .metric import Euclidean
 from .resident import ResidentShard
-from .rows import Rows, gathered, numbered, read_only
+from .rows import Rows, copied_rows, numbered, read_only
 
 _RIGHT_ANGLE = 2.0  # as a squared distance
 
@@ -71,7 +71,7 @@ class UnitRows(Rows):
             return normalise.Scaled(block, self._factors), at
         in_order = numbered(0, len(ids))
         if self.is_sparse:
-            copy = gathered(block, at, self.dtype)
+            copy = copied_rows(block, at, self.dtype)
             block = Csr(*map(read_only, copy))
             normalise.scale(block, in_order, copy)
             return block, in_order
@@ -135,10 +135,10 @@ class CosineShard(ResidentShard):
 
     def furthest(self, centers: Floats) -> tuple[Floats, Integers]:
         """A row within rounding of its centre counts as on it: no other centre could be nearer."""
-        reach, ids = super().furthest(centers)
+        squared, ids = super().furthest(centers)
         precision = max(np.finfo(self.rows.dtype).eps, np.finfo(centers.dtype).eps)
-        is_apart = reach > normalise.unit_tolerance(float(precision), centers.shape[1]) ** 2
-        return reach * is_apart, ids * is_apart
+        is_apart = squared > normalise.unit_tolerance(float(precision), centers.shape[1]) ** 2
+        return squared * is_apart, ids * is_apart
 
     def measure(self, centers: Floats, labels: Labels) -> tuple[Floats, float]:
         squared, cost = super().measure(centers, labels)

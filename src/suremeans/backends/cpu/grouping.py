@@ -65,21 +65,23 @@ class ShardGrouping:
     def furthest(self, rank: int) -> float:
         return float(np.sort(self._squared)[-1 - rank])
 
-    def _far(self, reach: float) -> Integers:
-        far = np.flatnonzero(self._squared > reach).astype(np.uint32)
+    def _far(self, threshold: float) -> Integers:
+        far = np.flatnonzero(self._squared > threshold).astype(np.uint32)
         return far[self._weights[far] > 0]
 
-    def cost_beyond(self, reach: float) -> float:
-        return self._cost(self._far(reach))
+    def cost_beyond(self, threshold: float) -> float:
+        return self._cost(self._far(threshold))
 
-    def beyond(self, reach: float) -> Resident:
-        return self._copy(self._far(reach))
+    def beyond(self, threshold: float) -> Resident:
+        return self._copy(self._far(threshold))
 
-    def sample(self, size: int, least: int, reach: float, rng: np.random.RandomState) -> Resident:
+    def sample(
+        self, size: int, least: int, threshold: float, rng: np.random.RandomState
+    ) -> Resident:
         shard, held = self._shard, self.weights
         rates = np.maximum(size / held.sum(), least / np.where(held > 0, held, 1))
         chances = np.minimum(self._weights * rates[self._labels], 1)
-        chances[self._far(reach)] = 1
+        chances[self._far(threshold)] = 1
         ids = by_chance(chances, rng)
         # A row stands for one over its chance, which keeps the cost of any centres unbiased.
         return shard.derived(

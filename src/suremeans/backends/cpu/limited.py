@@ -40,7 +40,7 @@ class LimitedShard:
         self._weights = np.maximum(weights, self._weightless)
         self._centers: Floats | None = None
         self._assignment: Assignment | None = None
-        self._cost_at_restart = self._reach = math.inf
+        self._cost_at_restart = self._cutoff = math.inf
         self._capacities: CapacityAssignment  # from the first centres until `settle`
 
     @property
@@ -121,9 +121,9 @@ class LimitedShard:
         before = self._capacities.labels
         prices = self._capacities.prices
         capacities.choose(centers, relist=capacities.moved > _STALE * self._limits.n)
-        capacities.meet_limits(self._reach)
+        capacities.meet_limits(self._cutoff)
         step = _REACH * float(np.ptp(capacities.prices - prices))
-        self._reach = max(step, self._reach / 2 if self._reach < math.inf else 0)
+        self._cutoff = max(step, self._cutoff / 2 if self._cutoff < math.inf else 0)
         if np.array_equal(before, capacities.labels):  # Lloyd's algorithm is about to stop
             self._cheapen(centers)
 

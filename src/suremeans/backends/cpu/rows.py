@@ -222,7 +222,7 @@ class SparseRows(Rows):
         if self._repeats or not is_kernel_type(self._stored.data):
             block = _as_csr(self._copy(ids).astype(self.dtype, copy=False))
         else:
-            block = Csr(*map(read_only, gathered(self._stored, ids, self.dtype)))
+            block = Csr(*map(read_only, copied_rows(self._stored, ids, self.dtype)))
         return block, numbered(0, len(ids))
 
     def take(self, ids: Integers) -> Floats:
@@ -239,7 +239,7 @@ class SparseRows(Rows):
         return None
 
 
-def gathered(rows: Csr, ids: Integers, dtype: np.dtype[Any]) -> Csr:
+def copied_rows(rows: Csr, ids: Integers, dtype: np.dtype[Any]) -> Csr:
     """A copy of these rows, with values of this type."""
     indptr = np.empty(len(ids) + 1, rows.indptr.dtype)
     gather.count_entries(rows.indptr, ids, indptr)

@@ -116,16 +116,16 @@ class Shard:
         distances, labels = nearest.squared_distances, nearest.labels
         if self.is_weighted:
             distances = np.where(self.weights > 0, distances, 0)
-        reach, ids = np.zeros(len(centers)), np.zeros(len(centers), np.uint32)
-        np.maximum.at(reach, labels, distances)
-        rows = np.flatnonzero(distances == np.where(reach > 0, reach, -1)[labels])
+        squared, ids = np.zeros(len(centers)), np.zeros(len(centers), np.uint32)
+        np.maximum.at(squared, labels, distances)
+        rows = np.flatnonzero(distances == np.where(squared > 0, squared, -1)[labels])
         clusters, firsts = np.unique(labels[rows], return_index=True)
         ids[clusters] = rows[firsts]
-        return reach, ids
+        return squared, ids
 
     def far_rows(self, centers: Floats, most: int) -> Floats:
-        reach, ids = self.furthest(centers)
-        return self.rows.take(ids[furthest_first(reach)[:most]])
+        squared, ids = self.furthest(centers)
+        return self.rows.take(ids[furthest_first(squared)[:most]])
 
     def typical_squared_distance(self, centers: Floats) -> float:
         distances = self.nearest(centers).squared_distances
@@ -196,6 +196,6 @@ class Shard:
         return out
 
 
-def furthest_first(reach: Floats) -> Integers:
-    """The clusters that have a cost, by falling reach."""
-    return np.argsort(-reach, kind="stable")[: np.count_nonzero(reach)]
+def furthest_first(squared: Floats) -> Integers:
+    """The clusters that have a cost, by their furthest row's squared distance, highest first."""
+    return np.argsort(-squared, kind="stable")[: np.count_nonzero(squared)]

@@ -56,18 +56,18 @@ def counts(centers: Floats, piece: Piece) -> Counts:
 
 
 class Furthest(NamedTuple):
-    reach: Floats
+    squared: Floats
     rows: Floats
 
     def merged(self, other: Furthest) -> Furthest:
-        further = other.reach > self.reach
-        self.reach[further], self.rows[further] = other.reach[further], other.rows[further]
+        further = other.squared > self.squared
+        self.squared[further], self.rows[further] = other.squared[further], other.rows[further]
         return self
 
 
 def furthest(centers: Floats, piece: Piece) -> Furthest:
-    reach, ids = piece.shard.furthest(centers)
-    return Furthest(reach, piece.shard.rows.take(ids).astype(centers.dtype, copy=False))
+    squared, ids = piece.shard.furthest(centers)
+    return Furthest(squared, piece.shard.rows.take(ids).astype(centers.dtype, copy=False))
 
 
 def digest(reader: Reader, source: Source, number: int) -> str:

@@ -102,6 +102,12 @@ def stream_of(
     return CollectionStream(*common, held, sources(X))
 
 
+def snapshot(X: Any, counts: tuple[Any, ...]) -> Any:
+    """X as an array with these chunks of rows, which later changes to X leave alone."""
+    X = _as_array(X)
+    return da.Array(X.dask, X.name, (counts, X.chunks[1]), dtype=X.dtype)
+
+
 def _as_array(X: Any) -> Any:
     """X as an array of numbers that is cut only between rows."""
     if not isinstance(X, da.Array):

@@ -94,8 +94,8 @@ class StreamedPoints:
 
     def far_rows(self, centers: Floats, most: int) -> Floats:
         ask = partial(block_tasks.furthest, centers)
-        reach, rows = self._stream.fold(ask, block_tasks.Furthest.merged)
-        return rows[furthest_first(reach)[:most]]
+        squared, rows = self._stream.fold(ask, block_tasks.Furthest.merged)
+        return rows[furthest_first(squared)[:most]]
 
     def renumber(self, centers: Floats, order: Integers) -> Floats:
         """Rows on a tie may change cluster, but their weight is not worth another pass."""

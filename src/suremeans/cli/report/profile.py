@@ -1,4 +1,4 @@
-"""The report about each cluster that every form of report shows."""
+"""What every form of report says about each cluster."""
 
 import itertools
 from collections.abc import Sequence

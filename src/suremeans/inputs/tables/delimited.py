@@ -99,11 +99,12 @@ def _encoding(file: InputFile, given: str | None, most_bytes: int) -> str:
             raise ValueError(f"{file.name} is not CSV, Excel, Parquet, .npy or .npz.")
         # A few accents fit many code pages, of which that of Western Windows is the commonest.
         given = guess["encoding"] if guess["confidence"] > _LEAST_CONFIDENCE else "cp1252"
+        given = given.replace("ascii", "utf-8")
     try:
         "".encode(given)  # refuses codecs that are not for text
     except LookupError:
         raise ValueError(f"There is no text encoding called {given}.") from None
-    return codecs.lookup(given).name.replace("ascii", "utf-8")
+    return codecs.lookup(given).name
 
 
 def _dialect(text: str, name: str, reading: Reading) -> _Dialect:

@@ -32,7 +32,7 @@ class Arcs(NamedTuple):
     slots: Any  # of each row's present cluster
     width: int
     prices: Any
-    reach: float  # an arc that costs more, prices included, is left out unless it is a row's first
+    cutoff: float  # an arc that costs more, prices included, is left out unless it is a row's first
 
 
 class Edges(NamedTuple):
@@ -125,7 +125,7 @@ def _unlink(arcs: Any, edges: Any, arc: int) -> None:
 @inlined
 def _link(arcs: Any, edges: Any, row: int, tail: int, edge_to: Any) -> None:
     """Add a row's arcs. `edge_to` has the edges out of its cluster, among stale entries."""
-    first, cost_limit = row * arcs.width, arcs.prices[tail] + arcs.reach
+    first, cost_limit = row * arcs.width, arcs.prices[tail] + arcs.cutoff
     for arc in range(first, first + arcs.width):
         head = arcs.clusters[arc]
         if head == tail or (arc > first and arcs.costs[arc] + arcs.prices[head] > cost_limit):
