@@ -132,7 +132,8 @@ class Clusterer(
         """New rows, and the centres for them, which the user may have assigned."""
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        check_options(type(self).__name__, {"n_threads": self.n_threads})  # it may be set anew
+        if self.n_threads is not None:  # it may have been set since the fit
+            check_options(type(self).__name__, {"n_threads": self.n_threads})
         centers = np.asarray(self.cluster_centers_)
         opened = open_points(X, sample_weight, self.metric, self._resources, len(centers))
         self._check_columns(opened)

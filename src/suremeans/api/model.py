@@ -11,7 +11,7 @@ import json
 import math
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import IO, Any, BinaryIO
 from warnings import warn
 
@@ -185,9 +185,8 @@ class Model:
             With `labels`, `distances`, `cost`, `filled` and `warnings`.
         """
         found = assigned(self, open_data(data, self.missing), n_threads)
-        return replace(
-            found, labels=np.asarray(found.labels), distances=np.asarray(found.distances)
-        )
+        labels, distances = np.asarray(found.labels), np.asarray(found.distances)
+        return Prediction(labels, distances, found.cost, found.filled, found.warnings)
 
     def predict(self, data: Any, *, n_threads: int | None = None) -> Labels:
         """Label the rows. Unseen categories and distant rows give a `UserWarning`.
@@ -266,7 +265,8 @@ class Model:
 
 def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Any, Points]:
     """The rows of `open_data` as the model sees them, and their points."""
-    check_options("Model", {"n_threads": n_threads})
+    if n_threads is not None:
+        check_options("Model", {"n_threads": n_threads})
     rows = seen_through(data, model.features, model.missing)
     resources = Resources(Threads(n_threads), data.memory_limit)
     opened = open_points(rows.as_sources(), None, model.metric, resources, model.n_clusters)

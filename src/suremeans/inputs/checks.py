@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from suremeans.backends.cpu.metric import Euclidean
 from suremeans.backends.streamed.sources import require_one_each, require_valid_weights
@@ -39,15 +38,14 @@ def as_weights(sample_weight: Any, n: int, least_unit: float = 0) -> tuple[Float
 
 def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "init") -> Floats:
     """Centres as the kernels take them, which may be the caller's own array."""
-    centers = as_matrix(centers.toarray() if sparse.issparse(centers) else centers)
-    for expected, found, what in zip(
-        (k, d), centers.shape, ("clusters", "features of the data"), strict=True
-    ):
-        if expected not in (None, found):
-            raise ValueError(
-                f"The shape of the {'initial ' * (name == 'init')}centers {centers.shape} does not "
-                f"match the number of {what} {expected}."
-            )
+    centers = as_matrix(centers)
+    centers = centers if isinstance(centers, np.ndarray) else centers.toarray()
+    if centers.shape != (k or len(centers), d):
+        what = f"features of the data {d}" if k in (None, len(centers)) else f"clusters {k}"
+        raise ValueError(
+            f"The shape of the {'initial ' * (name == 'init')}centers {centers.shape} does not "
+            f"match the number of {what}."
+        )
     if not np.isfinite(centers).all():
         row, column = np.argwhere(~np.isfinite(centers))[0]
         raise NotFiniteError(f"Input {name}", row, column, centers[row, column])

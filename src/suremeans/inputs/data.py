@@ -22,17 +22,18 @@ if TYPE_CHECKING:
 MOST_READ_WHOLE = 512 << 20  # bytes of files, unless an option needs all rows at once
 
 
-@needing_extras()
 def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Parts:
     """`missing` are further spellings of a missing cell."""
     parts = parts_of(data)
     if parts and is_path(parts[0]):
-        return read_files(files_of(parts), missing, needs_all=needs_all)
+        with needing_extras():
+            return read_files(files_of(parts), missing, needs_all=needs_all)
     if all(hasattr(part, "columns") for part in parts or [data]):
         limit = DEFAULT_LIMIT if is_dask(data) and not needs_all else NO_LIMIT
-        from suremeans.inputs.tables.formats import from_frames
+        with needing_extras():
+            from suremeans.inputs.tables.formats import from_frames
 
-        return from_frames(parts or [data], missing, limit)
+            return from_frames(parts or [data], missing, limit)
     return Parts(matrices_of(parts) if parts else {INPUT_NAME: as_matrix(data)})
 
 

@@ -36,6 +36,8 @@ def as_matrix(X: Any) -> Any:
     A missing value becomes NaN, which the first pass over the rows finds. Callers of scikit-learn
     know the wording of these errors.
     """
+    if _is_plain(X):
+        return X
     if _is_frame(X, "pandas"):
         X = _from_pandas(X)
     elif np.ma.is_masked(X):
@@ -57,7 +59,14 @@ def as_matrix(X: Any) -> Any:
     return X.tocsr() if sparse.issparse(X) else X
 
 
+def _is_plain(X: Any) -> bool:
+    """The usual case, for which the other checks would take a third of a small call."""
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
 def _from_pandas(frame: Any) -> Any:
+    if not _is_large(frame) and _is_plain(X := frame.to_numpy()):  # quicker than asking for types
+        return X
     dtypes = set(frame.dtypes)
     if any(dtype.kind in "mM" for dtype in dtypes):  # pandas would turn these into nanoseconds
         name = next(name for name, dtype in frame.dtypes.items() if dtype.kind in "mM")
@@ -83,7 +92,7 @@ def as_rows(X: Any, threads: Threads, name: str = INPUT_NAME) -> tuple[Rows, np.
 def frame_rows(X: Any) -> tuple[Rows, np.dtype[np.floating]] | None:
     """The same for a large data frame of numbers, whose columns are read where they lie."""
     runs: list[list[NDArray[Any]]] = []
-    if hasattr(X, "columns") and 8 * math.prod(getattr(X, "shape", ())) > BLOCK_BYTES:
+    if hasattr(X, "columns") and _is_large(X):
         if _is_frame(X, "polars"):
             ends = {end for column in X for end in itertools.accumulate(column.chunk_lengths())}
             pieces = itertools.pairwise(sorted({0, *ends}))
@@ -98,6 +107,10 @@ def frame_rows(X: Any) -> tuple[Rows, np.dtype[np.floating]] | None:
 
 def _is_frame(X: Any, library: str) -> bool:
     return isinstance(X, getattr(sys.modules.get(library), "DataFrame", ()))
+
+
+def _is_large(frame: Any) -> bool:
+    return bool(8 * math.prod(getattr(frame, "shape", ())) > BLOCK_BYTES)
 
 
 def _is_dense_number(dtype: Any) -> bool:

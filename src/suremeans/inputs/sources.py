@@ -28,13 +28,13 @@ class Sources(NamedTuple):
 
 
 def is_path(X: Any) -> bool:
-    return isinstance(X, str | os.PathLike)
+    return isinstance(X, str) or hasattr(X, "__fspath__")
 
 
 def parts_of(X: Any) -> Sequence[Any] | None:
     """The file names or the matrices that X lists, or None if it is one matrix itself."""
     if (
-        isinstance(X, list | tuple)
+        isinstance(X, (list, tuple))
         and X
         and (is_path(X[0]) or len(getattr(X[0], "shape", ())) == 2)
     ):
