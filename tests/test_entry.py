@@ -263,6 +263,8 @@ def test_float32_columns_beside_a_flag_give_float32_centres(kind, copies):
 def test_a_column_may_have_the_name_of_an_attribute():
     frame = FRAME.rename(columns={"a": "column_names"})
     assert KMeans(3).fit(frame).feature_names_in_.tolist() == ["column_names", "b", "c"]
+    mixed = frame.assign(note=[1, "x"] * 30)  # which polars cannot convert by itself
+    assert suremeans.fit_table(mixed, 3, ignore="note").model.columns == list(frame)
 
 
 def test_centres_that_are_too_large_for_the_rows_are_refused():

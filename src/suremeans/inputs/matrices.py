@@ -19,9 +19,14 @@ def is_dask(X: Any) -> bool:
     return "dask" in sys.modules and hasattr(X, "__dask_graph__")
 
 
+def is_arrow(X: Any) -> bool:
+    """The type is asked, because a pandas frame has an attribute for each of its columns."""
+    return hasattr(type(X), "column_names")
+
+
 def column_names(X: Any) -> list[Any] | None:
     """Those of a data frame, or None for anything else."""
-    if hasattr(type(X), "column_names"):  # Arrow's, whose `columns` are the values
+    if is_arrow(X):  # its `columns` are the values
         return list(X.column_names)
     return list(X.columns) if hasattr(X, "columns") else None
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from suremeans.inputs.matrices import is_arrow
 from suremeans.util.text import listed, quoted
 from suremeans.util.types import Integers
 
@@ -136,7 +137,7 @@ def require_few_columns(count: int, name: str) -> None:
 
 def from_frame(frame: Any, name: str = FRAME, first_row: int = 0) -> Table:
     """A polars or pandas data frame as a table. The index of a pandas frame is not used."""
-    if hasattr(frame, "column_names"):  # Arrow's
+    if is_arrow(frame):
         frame = pl.DataFrame(frame)
     headers = tuple(map(str, frame.columns))
     require_few_columns(len(headers), name)
