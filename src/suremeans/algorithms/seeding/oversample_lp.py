@@ -19,9 +19,7 @@ MOST_CLUSTERS = 256
 
 
 def oversample_lp(rows: Resident, k: int, rng: np.random.RandomState) -> Integers:
-    from suremeans.algorithms.seeding.lp_selection import (
-        select,  # SciPy's solvers are slow to import
-    )
+    from suremeans.algorithms.seeding.lp_selection import select  # SciPy's solvers load slowly
 
     if k > MOST_CLUSTERS:
         raise ValueError(

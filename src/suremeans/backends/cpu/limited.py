@@ -11,12 +11,11 @@ from suremeans.backends.protocol import Assignment
 from suremeans.util.types import Floats, Integers, Labels
 
 from .capacities import CapacityAssignment
-from .kernels.assign.exact import rough_median
 from .shard import Shard, furthest_first
 from .tally import Tally
 
 _ROUNDING = 1e-11  # as a share of the cost
-_REACH = 1.5  # times the spread of the last change in prices, within which offers are considered
+_CUTOFF = 1.5  # times the spread of the last change in prices, within which offers are considered
 _CAP_GROWTH = 2  # from each of the first rounds to the next
 _WEIGHTLESS = 1e-9  # of the least weight: enough to prefer a near centre, and to displace nothing
 _STALE = 0.1  # of the rows: changes of label that call for new lists
@@ -64,8 +63,7 @@ class LimitedShard:
         return self.nearest(centers).cost
 
     def typical_squared_distance(self, centers: Floats) -> float:
-        distances = self.nearest(centers).squared_distances
-        return rough_median(distances, self._shard.weights, np.zeros(2048))
+        return self._shard.median_of(self.nearest(centers).squared_distances)
 
     def far_rows(self, centers: Floats, most: int) -> Floats:
         """None if the last gained nothing: a limit may keep a row from a centre on top of it."""
@@ -118,11 +116,10 @@ class LimitedShard:
             self._begin(centers)
             return
         capacities = self._capacities
-        before = self._capacities.labels
-        prices = self._capacities.prices
+        before, prices = capacities.labels, capacities.prices
         capacities.choose(centers, relist=capacities.moved > _STALE * self._limits.n)
         capacities.meet_limits(self._cutoff)
-        step = _REACH * float(np.ptp(capacities.prices - prices))
+        step = _CUTOFF * float(np.ptp(capacities.prices - prices))
         self._cutoff = max(step, self._cutoff / 2 if self._cutoff < math.inf else 0)
         if np.array_equal(before, capacities.labels):  # Lloyd's algorithm is about to stop
             self._cheapen(centers)

@@ -128,8 +128,11 @@ class Shard:
         return self.rows.take(ids[furthest_first(squared)[:most]])
 
     def typical_squared_distance(self, centers: Floats) -> float:
-        distances = self.nearest(centers).squared_distances
-        return exact.rough_median(distances, self.weights, np.zeros(2048))
+        return self.median_of(self.nearest(centers).squared_distances)
+
+    def median_of(self, squared: Floats) -> float:
+        """The weighted median of the positive ones, to within a factor of two."""
+        return exact.rough_median(squared, self.weights, np.zeros(2048))
 
     def measure(self, centers: Floats, labels: Labels) -> tuple[Floats, float]:
         """Each row's squared distance to its labelled centre, and their weighted sum."""
