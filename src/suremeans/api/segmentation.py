@@ -140,7 +140,7 @@ def segment(
         table, rows, weights = None, _scaled(data, job.columns, resources), None
         encoded = Encoded(rows, (rows.scaling or Vector(None, rows.shape[1]),))
     else:
-        encoded, weights, handling = learn(data, job.columns, shared=resources.on_dask)
+        encoded, weights, handling, *_ = learn(data, job.columns, shared=resources.on_dask)
         table, rows = data, Parts({data.sample.parts[0].name: encoded.X})
     n, d = rows.shape
     ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)

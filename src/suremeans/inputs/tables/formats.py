@@ -10,7 +10,7 @@ from suremeans.inputs.matrices import is_dask
 from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables.layout import Reading
 from suremeans.inputs.tables.runs import Runs, TableRuns, run_bytes
-from suremeans.inputs.tables.table import FRAME, Table, from_frame
+from suremeans.inputs.tables.table import FRAME, Table, from_frame, numbered_runs
 
 
 def from_files(
@@ -26,8 +26,8 @@ def from_frames(frames: Sequence[Any], missing: Sequence[str], limit: int) -> Ta
 
     def runs() -> Iterator[Table]:
         if is_dask(frames[0]):
-            return _numbered((part.compute() for part in frames[0].partitions), FRAME, 0)
-        return _numbered(iter(frames), FRAME, 0)
+            return numbered_runs((part.compute() for part in frames[0].partitions), FRAME, 0)
+        return numbered_runs(iter(frames), FRAME, 0)
 
     return TableRuns([runs], Reading(), missing, limit)
 
@@ -39,20 +39,11 @@ def _runs_of(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
 
         return DelimitedFile(file, reading, most_bytes).runs
     if file.kind == "parquet":
-        from suremeans.inputs.tables.parquet import frames
+        from suremeans.inputs.tables.parquet import runs
 
-        return lambda: _numbered(frames(file, most_bytes), file.name, 1)
+        return lambda: runs(file, most_bytes)
     if file.kind == "excel":
         from suremeans.inputs.tables.excel import read_excel
 
         return [read_excel(file, reading)].copy
     return [from_frame(pl.DataFrame(read_array(file).ravel()), file.name)].copy
-
-
-def _numbered(frames: Iterator[Any], name: str, first_row: int) -> Iterator[Table]:
-    row = first_row
-    for frame in filter(len, frames):
-        yield from_frame(frame, name, row)
-        row += len(frame)
-    if row == first_row:
-        raise ValueError(f"{name} has no rows.")

@@ -6,7 +6,7 @@ unless the table is whole, and there every row has its say in their levels, fill
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -49,13 +49,16 @@ class ColumnOptions:
     scale: str | None = None
 
 
-def learn(
-    table: TableRuns, options: ColumnOptions, *, shared: bool = False
-) -> tuple[Encoded, Any, dict[str, str]]:
-    """The matrix, the rows' weights, and what was done with each column.
+class Learnt(NamedTuple):
+    encoded: Encoded
+    weights: Any
+    handling: dict[str, str]  # what was done with each column
+    columns: list[Column]  # those in use, before they were filled and scaled
+    notes: tuple[str, ...] = ()  # choices for the user to check
 
-    If the matrix and the weights lie in files that are `shared`, other processes can open them.
-    """
+
+def learn(table: TableRuns, options: ColumnOptions, *, shared: bool = False) -> Learnt:
+    """Other processes can open the files of the matrix and the weights, if they are `shared`."""
     sample, n, on_disk = table.sample, table.shape[0], not table.is_whole
     reserve = reserver(on_disk=on_disk, shared=shared)
     requested = set(sample.find([*options.columns, *options.categorical]))
@@ -90,7 +93,7 @@ def learn(
     handling |= {
         str(f.name): _describe(f, filled.get(str(f.name), 0), options.scale) for f in features
     }
-    return Encoded(X, features, filled, gaps.warnings(table.place)), weights, handling
+    return Learnt(Encoded(X, features, filled, gaps.warnings(table.place)), weights, handling, used)
 
 
 def _is_matrix(column: Column) -> bool:
@@ -222,7 +225,7 @@ def _set_aside(table: Table, options: ColumnOptions, wanted: set[str]) -> dict[s
     ]:
         named = dict.fromkeys(names[-2:], "left out: the result of an earlier run") | named
         names = names[:-2]
-    return named
+    return dict.fromkeys(table.index, "left out: the rows' names") | named
 
 
 def _read_weights(table: Table, options: ColumnOptions) -> Floats:

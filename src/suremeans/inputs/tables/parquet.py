@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from suremeans.inputs.paths import InputFile
-from suremeans.inputs.tables.table import require_few_columns
+from suremeans.inputs.tables.table import Table, numbered_runs, require_few_columns
 
 _BYTES_PER_VALUE = 32  # while it is decoded, besides its text
 
@@ -51,9 +51,9 @@ def batches(
     pa.default_memory_pool().release_unused()
 
 
-def frames(file: InputFile, most_bytes: int | None) -> Iterator[pl.DataFrame]:
+def runs(file: InputFile, most_bytes: int | None) -> Iterator[Table]:
     try:
-        yield from map(pl.DataFrame, batches(file, most_bytes))
+        yield from numbered_runs(map(pl.DataFrame, batches(file, most_bytes)), file.name, 1)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(f"{file.name} has a column that cannot be read ({reason}).") from None

@@ -164,6 +164,7 @@ def stack_tables(tables: Sequence[Table]) -> Table:
         tuple(FileRows(name, np.concatenate([p.rows for p in parts])) for name, parts in by_file),
         replace(first.style, decimal=next(filter(None, marks), None)),
         tuple(dict.fromkeys(note for table in tables for note in table.notes)),
+        first.index,
     )
 
 

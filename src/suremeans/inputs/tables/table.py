@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -53,6 +53,7 @@ class Table:
     parts: tuple[FileRows, ...]
     style: Style = field(default_factory=Style)
     notes: tuple[str, ...] = ()  # choices made in reading, for the user to check
+    index: tuple[str, ...] = ()  # the columns that the file itself marks as the rows' names
     stride: float = 1  # of a sample: how many rows each stands for
     notations: Mapping[str, Notation] = field(default_factory=dict)  # of a run: those of the whole
 
@@ -149,6 +150,15 @@ def from_frame(frame: Any, name: str = FRAME, first_row: int = 0) -> Table:
         columns = [_from_pandas(column) for _, column in frame.items()]
     cells = pl.DataFrame(dict(zip(distinct_names(headers), columns, strict=True)))
     return Table(cells, headers, (FileRows(name, np.arange(len(cells)) + first_row),))
+
+
+def numbered_runs(frames: Iterator[Any], name: str, first_row: int) -> Iterator[Table]:
+    row = first_row
+    for frame in filter(len, frames):
+        yield from_frame(frame, name, row)
+        row += len(frame)
+    if row == first_row:
+        raise ValueError(f"{name} has no rows.")
 
 
 def _from_pandas(column: Any) -> pl.Series:
