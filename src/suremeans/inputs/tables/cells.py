@@ -16,12 +16,19 @@ MISSING = (
     *("", "-", "--", "---", "\u2013", "\u2014", "?", ".", "\\n", "<na>", "(blank)", "(null)"),
     *("na", "n/a", "n.a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "missing"),
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
+    *(":", "..", "...", "\u2026", "[x]", "[c]", "[z]", "(x)", "(na)"),  # of statistical offices
 )
 _SAMPLE = 1000
 
 # These patterns mean the same to Python and to polars.
 _MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|CHF|EUR|USD|GBP)"
 _WORD = "[^0-9 .,()+-][^0-9]{0,9}?"
+_FLAGGED_GAP = "^: ?[a-z@ ]{1,6}$"
+# Eurostat's flags, which it writes in this order: "28080 e" is an estimate.
+_LETTERS = "(?:b?c?d?e?f?i?p?r?s?u?|n|z)"
+_FLAG = rf"(?: {_LETTERS}| ?[(\[]{_LETTERS}[)\]]| ?[*\u2020\u2021]{{1,3}})"
+_FLAGGED = rf"^(.*[0-9%]){_FLAG}$"
+_ROUGHLY = "^([-+]?)[~\u2248] ?"
 
 
 def _pattern(decimal: str, suffix: str = _WORD) -> str:
@@ -49,20 +56,27 @@ class Numbers:
 
 def is_number(cell: str) -> bool:
     cell = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+    cell = re.sub(_ROUGHLY, r"\1", re.sub(_FLAGGED, r"\1", cell))
     return any(pattern.match(cell) for pattern in _AMOUNTS)
 
 
 def is_word(cell: str) -> bool:
-    return cell.strip().lower() not in MISSING and not is_number(cell)
+    key = cell.strip().lower()
+    return not (key in MISSING or re.match(_FLAGGED_GAP, key) or is_number(cell))
 
 
 def tidy(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFKC").str.strip_chars().str.replace_all("−", "-", literal=True)
 
 
+def _unflagged(text: pl.Series) -> pl.Series:
+    return tidy(text).str.replace(_FLAGGED, "${1}").str.replace(_ROUGHLY, "${1}")
+
+
 def is_missing(text: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     spellings = [*MISSING, *(word.strip().lower() for word in missing)]
-    return text.str.strip_chars().str.to_lowercase().is_in(spellings).fill_null(True)
+    keys = text.str.strip_chars().str.to_lowercase()
+    return (keys.is_in(spellings) | keys.str.contains(_FLAGGED_GAP)).fill_null(True)
 
 
 def sample(column: pl.Series) -> pl.Series:
@@ -70,7 +84,7 @@ def sample(column: pl.Series) -> pl.Series:
 
 
 def mostly_numbers(text: pl.Series) -> bool:
-    text = tidy(text)
+    text = _unflagged(text)
     numbers = text.str.contains(_PATTERNS["."]) | text.str.contains(_PATTERNS[","])
     return 2 * int(numbers.sum()) >= len(text)
 
@@ -211,7 +225,7 @@ def _parse(
 
 def _spelled_out(text: pl.Series, decimal: str) -> tuple[Floats, pl.Series]:
     """The values and units of cells such as "$1,200.50", "(35)", "12-" and "4,5 kg"."""
-    parts = tidy(text).str.extract_groups(_PATTERNS[decimal]).struct.unnest()
+    parts = _unflagged(text).str.extract_groups(_PATTERNS[decimal]).struct.unnest()
     digits = parts["digits"].str.replace_all(f"[^0-9eE{decimal}+-]", "").str.replace(",", ".")
     signs = (parts["open"] + parts["sign"] + parts["close"]).replace_strict(
         {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}, default=None, return_dtype=pl.Float64
