@@ -14,7 +14,7 @@ import reference
 
 import suremeans
 from suremeans.cli.report import excerpt
-from suremeans.inputs import data, paths, sources
+from suremeans.inputs import data, opening, paths
 from suremeans.inputs.tables import runs
 from suremeans.util import arrays
 
@@ -27,7 +27,7 @@ def _everything_is_large(monkeypatch):
     monkeypatch.setattr(runs, "MOST_SAMPLED", 400)
     monkeypatch.setattr(excerpt, "MOST_DRAWN", 500)
     monkeypatch.setattr(arrays, "RUN_VALUES", 2500)
-    monkeypatch.setattr(sources, "SOURCE_ROWS", 2500)
+    monkeypatch.setattr(opening, "SOURCE_ROWS", 2500)
 
 
 def customers():
@@ -252,7 +252,7 @@ main(sys.argv[1:])
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs SIGKILL")
 def test_a_killed_fit_resumes(run, monkeypatch):
-    monkeypatch.setattr(sources, "SOURCE_ROWS", 1 << 18)  # as in the child
+    monkeypatch.setattr(opening, "SOURCE_ROWS", 1 << 18)  # as in the child
     X = np.random.default_rng(0).random((80_000, 5), np.float32)
     np.save("x.npy", X)
     np.save("y.npy", X[::-1])

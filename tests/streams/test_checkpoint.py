@@ -29,8 +29,10 @@ class Counting(ArraySource):
 
 def fit(source, checkpoint=None):
     settings = Settings(30, "k-means++", X.dtype, tol=0)
-    resources = Resources(memory_limit="6M", checkpoint=checkpoint)
-    points = open_points(Sources([source]), None, "euclidean", resources, 30, settings).points
+    resources = Resources(checkpoint=checkpoint)
+    points = open_points(
+        Sources([source], 6 << 20), None, "euclidean", resources, 30, settings
+    ).points
     return solve(points, settings, np.random.RandomState(0))
 
 

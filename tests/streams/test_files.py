@@ -8,7 +8,7 @@ import pytest
 import reference
 
 import suremeans
-from suremeans.inputs import sources as file_sources
+from suremeans.inputs import opening as file_sources
 
 X = np.random.default_rng(0).integers(0, 100, (1000, 3))
 

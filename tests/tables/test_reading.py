@@ -11,7 +11,7 @@ import xlsxwriter
 from scipy import sparse
 
 from suremeans.inputs import data
-from suremeans.inputs.sources import files_of
+from suremeans.inputs.opening import files_of
 from suremeans.inputs.tables import cells, learning, runs
 from suremeans.inputs.tables.layout import Reading
 

@@ -21,11 +21,19 @@ from suremeans.api.clusters import labelled
 from suremeans.backends.cpu.build import METRICS
 from suremeans.backends.protocol import Points
 from suremeans.inputs.checks import as_centers
-from suremeans.inputs.data import open_data, seen_through
-from suremeans.inputs.entry import Resources, open_points
+from suremeans.inputs.data import Gaps, open_data, seen_through
+from suremeans.inputs.entry import Resources, load_matrix, open_points
 from suremeans.inputs.matrices import as_matrix, center_type
 from suremeans.inputs.options import check_options
-from suremeans.inputs.tables.features import Category, Encoded, Feature, Number, Vector, as_whole
+from suremeans.inputs.tables.features import (
+    Category,
+    Encoded,
+    Feature,
+    Number,
+    Vector,
+    as_whole,
+    require_few_values,
+)
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.util.arrays import slices
 from suremeans.util.files import AnyPath, replacing
@@ -168,8 +176,10 @@ class Model:
         Encoded
             With the matrix in `X`.
         """
-        rows = seen_through(open_data(data, self.missing), self.features, self.missing)
-        return Encoded(rows[:], self.features, *rows.gaps())
+        rows, gaps = seen_through(open_data(data, self.missing), self.features, self.missing)
+        if rows.whole is None and not rows.is_sparse:
+            require_few_values(*rows.shape)
+        return Encoded(load_matrix(rows, Resources()), self.features, *gaps())
 
     def assign(self, data: Any, *, n_threads: int | None = None) -> Prediction:
         """Label the rows, with their distances and any doubts about them.
@@ -217,7 +227,7 @@ class Model:
         -------
         distances : ndarray of shape (n_rows, n_clusters)
         """
-        _, points = _opened(self, open_data(data, self.missing), n_threads)
+        points, _ = _opened(self, open_data(data, self.missing), n_threads)
         return np.asarray(points.distances(self.cluster_centers_, np.dtype(np.float64)))
 
     def save(self, path: AnyPath) -> None:
@@ -263,21 +273,20 @@ class Model:
                 np.save(member, self.cluster_centers_, allow_pickle=False)
 
 
-def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Any, Points]:
-    """The rows of `open_data` as the model sees them, and their points."""
+def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Points, Gaps]:
+    """The rows of `open_data` as the model sees them."""
     if n_threads is not None:
         check_options("Model", {"n_threads": n_threads})
-    rows = seen_through(data, model.features, model.missing)
-    resources = Resources(Threads(n_threads), data.memory_limit)
-    opened = open_points(rows.as_sources(), None, model.metric, resources, model.n_clusters)
-    return rows, opened.points
+    rows, gaps = seen_through(data, model.features, model.missing)
+    resources = Resources(Threads(n_threads))
+    return open_points(rows, None, model.metric, resources, model.n_clusters).points, gaps
 
 
 def assigned(model: Model, data: Any, n_threads: int | None = None) -> Prediction:
     """For the rows of `open_data`. If they are many, the labels and distances are `Mapped`."""
-    rows, points = _opened(model, data, n_threads)
+    points, gaps = _opened(model, data, n_threads)
     labels, distances, cost = labelled(points, model.cluster_centers_, model.numbers)
-    filled, warnings = rows.gaps()
+    filled, warnings = gaps()
     warnings += model.reach.warnings(distances)
     return Prediction(labels, distances, cost * points.metric.loss_unit, filled, warnings)
 

@@ -6,8 +6,10 @@ It is the same for rows in memory and in files. For those, whatever has a line f
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,17 +20,16 @@ from suremeans.algorithms.solve import solve
 from suremeans.api import clusters
 from suremeans.api.display import reporting
 from suremeans.api.model import Model, Reach
-from suremeans.backends.cpu.rows import rows_of
 from suremeans.backends.memory import NO_LIMIT
 from suremeans.inputs.data import seen_through
-from suremeans.inputs.entry import Resources, open_points
-from suremeans.inputs.parts import Parts
-from suremeans.inputs.tables.features import Encoded, Vector
+from suremeans.inputs.entry import Resources, load_matrix, open_points
+from suremeans.inputs.opening import of_arrays
+from suremeans.inputs.sources import Sources
+from suremeans.inputs.tables.features import Encoded, Vector, scaled
 from suremeans.inputs.tables.learning import ColumnOptions, learn
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.progress import Listener
-from suremeans.util.arrays import slices
 from suremeans.util.files import AnyPath
 from suremeans.util.text import counted
 from suremeans.util.types import Floats, Integers, Labels
@@ -130,18 +131,17 @@ class Job:
 
 
 def segment(
-    data: TableRuns | Parts, job: Job, resources: Resources, callback: Listener | None
+    data: TableRuns | Sources, job: Job, resources: Resources, callback: Listener | None
 ) -> Segmentation:
-    """The memory limit is that of the data."""
-    resources, old = replace(resources, memory_limit=data.memory_limit), job.align_to
-    old_rows = seen_through(data, old.features, old.missing) if old else None
+    old = job.align_to
+    old_rows = seen_through(data, old.features, old.missing)[0] if old else None
     handling: dict[str, str] = {}
-    if isinstance(data, Parts):
-        table, rows, weights = None, _scaled(data, job.columns, resources), None
-        encoded = Encoded(rows, (rows.scaling or Vector(None, rows.shape[1]),))
+    if isinstance(data, Sources):
+        table, weights, (rows, whole) = None, None, _scaled(data, job.columns)
+        encoded = Encoded(rows, (whole,))
     else:
         encoded, weights, handling = learn(data, job.columns, shared=resources.on_dask)
-        table, rows = data, Parts({data.sample.parts[0].name: encoded.X})
+        table, rows = data, of_arrays({data.sample.parts[0].name: encoded.X}, data.memory_limit)
     n, d = rows.shape
     ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)
     if resources.checkpoint:
@@ -149,7 +149,7 @@ def segment(
 
     settings, rng = replace(job.settings, k=ks[0]), np.random.RandomState(job.seed)
     planned = replace(settings, effort=1) if ks[1:] else settings  # a sweep is of level 1
-    opened = open_points(rows.as_sources(), weights, job.metric, resources, ks[-1], planned)
+    opened = open_points(rows, weights, job.metric, resources, ks[-1], planned)
     settings, choice = replace(settings, dtype=opened.dtype), None
     with reporting(0, callback, opened.loss_unit) as listener:
         if ks[1:]:
@@ -184,23 +184,23 @@ def segment(
         from suremeans.api.certify import certify  # slow to import
 
         certificate = certify(
-            rows[:], centers, sample_weight=weights, n_threads=resources.threads.count
+            rows, centers, sample_weight=weights, n_threads=resources.threads.count
         )
     public = model, labels, distances, cost, handling, choice, warnings, certificate
     return Segmentation(*public, encoded, weights, table, sizes, masses, shown)
 
 
-def _scaled(rows: Parts, options: ColumnOptions, resources: Resources) -> Parts:
+def _scaled(rows: Sources, options: ColumnOptions) -> tuple[Sources, Vector]:
     """Of the options for columns, an array takes only the scale."""
     for option, value in vars(options).items():
         if value and option != "scale":
             raise ValueError(f"--{option} is for tables; an array's columns have no names.")
+    whole = Vector(None, rows.shape[1])
     if options.scale in (None, "none"):
-        return rows
+        return rows, whole
     if rows.is_sparse:
         raise ValueError("--scale would make a sparse matrix dense. Scale it beforehand.")
-    for name, X in rows.matrices.items():
-        for run in slices(len(X), X.shape[1]):
-            rows_of(X[run], resources.threads, name, run.start).require_finite()
-    statistics = Statistics(rows[:] if rows.memory_limit == NO_LIMIT else rows)
-    return replace(rows, scaling=Vector(None, rows.shape[1]).scaled_to(statistics, options.scale))
+    collections.deque(rows.runs(), 0)  # names the place of any NaN, which would spoil its column
+    values = load_matrix(rows, Resources()) if rows.memory_limit == NO_LIMIT else rows
+    whole = whole.scaled_to(Statistics(values), options.scale)
+    return rows.converted(partial(scaled, whole)), whole

@@ -13,8 +13,8 @@ from suremeans.api.model import Model, Prediction
 from suremeans.api.segmentation import Segmentation
 from suremeans.cli.resources import room_for_data
 from suremeans.inputs.data import read_files
-from suremeans.inputs.parts import Parts
 from suremeans.inputs.paths import InputFile, expand
+from suremeans.inputs.sources import Sources
 from suremeans.inputs.tables import writing
 from suremeans.inputs.tables.features import Number
 from suremeans.inputs.tables.layout import Reading
@@ -44,7 +44,7 @@ def read(
     names: Sequence[str],
     missing: Sequence[str],
     needs_all: bool = False,
-) -> Iterator[TableRuns | Parts]:
+) -> Iterator[TableRuns | Sources]:
     """The data, within a memory limit if an option calls for one or the files are large."""
     given: Any = vars(options) | {"decimal": {"point": ".", "comma": ","}.get(options.decimal)}
     reading = Reading(**{name: given[name] for name in vars(Reading())})

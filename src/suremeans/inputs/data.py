@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from suremeans.backends.memory import DEFAULT_LIMIT, NO_LIMIT
 from suremeans.inputs.array_files import read_array
-from suremeans.inputs.matrices import as_matrix, is_dask
-from suremeans.inputs.parts import Parts
+from suremeans.inputs.matrices import is_dask
+from suremeans.inputs.opening import as_sources, files_of, is_path, of_arrays, parts_of
 from suremeans.inputs.paths import InputFile, require_small
-from suremeans.inputs.sources import files_of, is_path, matrices_of, parts_of
-from suremeans.inputs.tables.features import Feature
-from suremeans.util.errors import INPUT_NAME
+from suremeans.inputs.sources import Sources
+from suremeans.inputs.tables.features import Feature, as_whole, scaled
 from suremeans.util.extras import needing_extras
+from suremeans.util.text import counted
 
 if TYPE_CHECKING:
     from suremeans.inputs.tables.layout import Reading
@@ -21,8 +23,11 @@ if TYPE_CHECKING:
 
 MOST_READ_WHOLE = 512 << 20  # bytes of files, unless an option needs all rows at once
 
+# To call once the rows have been read: the cells that were filled, by column, and any warnings.
+Gaps = Callable[[], tuple[dict[str, int], tuple[str, ...]]]
 
-def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Parts:
+
+def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Sources:
     """`missing` are further spellings of a missing cell."""
     parts = parts_of(data)
     if parts and is_path(parts[0]):
@@ -34,7 +39,7 @@ def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> 
             from suremeans.inputs.tables.formats import from_frames
 
             return from_frames(parts or [data], missing, limit)
-    return Parts(matrices_of(parts) if parts else {INPUT_NAME: as_matrix(data)})
+    return replace(as_sources(data, NO_LIMIT), may_join=True)
 
 
 def read_files(
@@ -44,7 +49,7 @@ def read_files(
     limit: int | None = None,
     *,
     needs_all: bool = False,
-) -> TableRuns | Parts:
+) -> TableRuns | Sources:
     """Without a memory limit, large files get the default one, and others are read whole."""
     if limit is None:
         can_stream = not needs_all and all(map(_can_stream, files))
@@ -67,18 +72,25 @@ def read_files(
     for file in files:
         if file.name not in arrays:
             raise ValueError(f"{file.name} is a table, and cannot be joined to an array.")
-    return Parts(arrays, limit)
+    return of_arrays(arrays, limit)
 
 
 def seen_through(
-    data: TableRuns | Parts, features: Sequence[Feature], missing: Sequence[str]
-) -> Any:
-    """The rows as a model sees them: `Parts` or an `EncodedTable`, which answer the same calls."""
-    if isinstance(data, Parts):
-        return data.seen_through(features)
-    from suremeans.inputs.tables.columns import EncodedTable
+    data: TableRuns | Sources, features: Sequence[Feature], missing: Sequence[str]
+) -> tuple[Sources, Gaps]:
+    """The rows as a model with these features sees them."""
+    if not isinstance(data, Sources):
+        from suremeans.inputs.tables.columns import EncodedTable
 
-    return EncodedTable(data, features, missing)
+        table = EncodedTable(data, features, missing)
+        return Sources([table], data.memory_limit), table.gaps
+    whole = as_whole(features)
+    if data.shape[1] != whole.width:
+        have, want = counted(data.shape[1], "column"), f"{whole.width:,}"
+        raise ValueError(f"The array has {have}, but the model was fitted to {want}.")
+    if whole.scale and data.is_sparse:
+        raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
+    return data.converted(partial(scaled, whole)) if whole.scale else data, lambda: ({}, ())
 
 
 def _can_stream(file: InputFile) -> bool:

@@ -5,30 +5,28 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from suremeans.algorithms.allocation import fit_bytes
 from suremeans.algorithms.settings import Settings
 from suremeans.backends import memory
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.protocol import Points, Resident, Streamed
-from suremeans.backends.streamed.block_tasks import finite_rows
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.points import StreamedPoints
 from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
 from suremeans.inputs.checks import as_weights, checked_weights
 from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
-from suremeans.inputs.sources import Sources, as_sources, parts_of
-from suremeans.util.arrays import stacked
+from suremeans.inputs.opening import as_sources, parts_of
+from suremeans.inputs.sources import Sources
 from suremeans.util.errors import INPUT_NAME
-from suremeans.util.scratch import Mapped, gathered
+from suremeans.util.scratch import Mapped
 from suremeans.util.threads import Threads
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What a call may use. Without a memory limit, rows that are not in memory get the default."""
+    """What a call may use. The memory limit, or the default, goes to sources as they are opened."""
 
     threads: Threads = field(default_factory=Threads)
     memory_limit: float | str | None = None
@@ -94,7 +92,7 @@ def load_matrix(X: Any, resources: Resources) -> Any:
 
 
 def _must_stream(found: Sources, k: int, fit: Settings | None, resources: Resources) -> bool:
-    limit, is_whole = resources.limit, found.whole is not None
+    limit, is_whole = found.memory_limit, found.whole is not None
     if resources.checkpoint or resources.on_dask:
         return True
     if limit == memory.NO_LIMIT and is_whole:
@@ -119,7 +117,7 @@ def _streamed(
     shape, footprint = measure(sources, k)
     if weights is not None:
         sources, unit = _weighted(sources, weights)
-    stream = kind(sources, shape, footprint, resources.limit, metric, resources.threads)
+    stream = kind(sources, shape, footprint, found.memory_limit, metric, resources.threads)
     points = StreamedPoints(stream, resources.checkpoint)
     return Opened(points, center_type(footprint.dtype), unit, found.names)
 
@@ -139,12 +137,5 @@ def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | N
     """The rows, their name in messages, and the names of their columns."""
     if not (isinstance(X, Sources) or parts_of(X)):
         return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
-    parts, names, X, _ = as_sources(X, resources.limit)
-    if X is None:  # the copy is checked for NaN, while it is known which part a row is from
-        shape, footprint = measure(parts, 1)
-        stream = Stream(parts, shape, footprint, resources.limit, "euclidean", resources.threads)
-        if any(sparse.issparse(getattr(source, "X", None)) for source in parts):
-            X = stacked(list(stream.each(finite_rows)))
-        else:
-            X = gathered(stream.each(finite_rows), shape[0], footprint.dtype, on_disk=False)
-    return X, parts[0].name, names
+    found = as_sources(X, resources.limit)
+    return found.joined(), found.parts[0].name, found.names

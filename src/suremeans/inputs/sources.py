@@ -1,113 +1,101 @@
-"""Rows that come in parts, such as files or a list of arrays, as sources for a stream."""
+"""Opened rows that come in parts. Estimators, the table job and saved models all hold them so."""
 
 import itertools
-import os
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from suremeans.backends.streamed.sources import ArraySource, RowsSource, Source
-from suremeans.inputs.array_files import read_array
-from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask
-from suremeans.inputs.paths import InputFile, expand
-from suremeans.util.errors import INPUT_NAME
-from suremeans.util.extras import needing_extras
-from suremeans.util.scratch import Mapped
-from suremeans.util.text import listed
+from suremeans.backends.cpu.rows import rows_of
+from suremeans.backends.streamed.sources import Block
+from suremeans.backends.streamed.stream import measure
+from suremeans.util.arrays import BLOCK_BYTES, stacked
+from suremeans.util.scratch import gathered
+from suremeans.util.threads import Threads
 
-# A larger file is several sources, which workers can share.
-SOURCE_BYTES, SOURCE_ROWS = 128 << 20, 1 << 18
+_RUN_ROWS, _RUN_BYTES = 1 << 16, 4 * BLOCK_BYTES
 
 
-class Sources(NamedTuple):
-    parts: list[Source]
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """Each part is a `Source`. Rows can be picked out if each also has a matrix `X`."""
+
+    parts: list[Any]
+    memory_limit: int
     names: list[Any] | None = None  # of the columns
     whole: Any = None  # the same rows in one piece, if that takes no copy
     may_join: bool = False  # whether a fit should copy the parts together, if there is room
 
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        return measure(self.parts, 1)[0]
 
-def is_path(X: Any) -> bool:
-    return isinstance(X, str) or hasattr(X, "__fspath__")
+    def __len__(self) -> int:
+        return self.shape[0]
 
+    @property
+    def is_sparse(self) -> bool:
+        return any(sparse.issparse(getattr(part, "X", None)) for part in self.parts)
 
-def parts_of(X: Any) -> Sequence[Any] | None:
-    """The file names or the matrices that X lists, or None if it is one matrix itself."""
-    if (
-        isinstance(X, (list, tuple))
-        and X
-        and (is_path(X[0]) or len(getattr(X[0], "shape", ())) == 2)
-    ):
-        if len(set(map(is_path, X))) > 1 or any(map(is_dask, X)):
-            raise ValueError("A list must hold only arrays in memory, or only file names.")
-        return X
-    return [X] if is_path(X) else None
+    def runs(self) -> Iterator[Any]:
+        """They are checked for NaN, while it is known which part a row is from."""
+        for part in self.parts:
+            most_rows = min(_RUN_ROWS, int(_RUN_BYTES / part.row_bytes) + 1)
+            for X, _, first_row in part.blocks(most_rows, min(_RUN_BYTES, self.memory_limit // 4)):
+                rows_of(X, Threads(1), part.name, first_row).require_finite()
+                yield X
 
+    def joined(self) -> Any:
+        """All the rows, as an array or a CSR matrix."""
+        if self.whole is not None:
+            return self.whole
+        (n, _), footprint = measure(self.parts, 1)
+        if self.is_sparse:
+            return stacked(list(self.runs()))
+        return gathered(self.runs(), n, footprint.dtype, on_disk=False)
 
-def files_of(patterns: Sequence[Any]) -> list[InputFile]:
-    return list(map(InputFile, expand(list(map(os.fspath, patterns)))))
+    def __getitem__(self, rows: Any) -> Any:
+        """A slice of the rows, or those with these numbers, which are in order."""
+        ids = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        starts = [0, *itertools.accumulate(part.shape[0] for part in self.parts)]
+        own = zip(self.parts, np.split(ids, ids.searchsorted(starts[1:-1])), starts, strict=False)
+        return stacked([part.X[ids - start] for part, ids, start in own if len(ids)])
 
-
-def as_sources(X: Any, limit: int) -> Sources:
-    """The values as they are. Columns with names go in the order of the first part that has any."""
-    if isinstance(X, Sources):
-        return X
-    order = ColumnOrder()
-    if (parts := parts_of(X)) is None:
-        source = _in_memory(X, INPUT_NAME, order)
-        return Sources([source], order.names, getattr(source, "X", X), may_join=True)
-    if is_path(parts[0]):
-        sources = [source for file in files_of(parts) for source in _in_file(file, order, limit)]
-    else:
-        sources = [_in_memory(part, f"X[{at}]", order) for at, part in enumerate(parts)]
-    return Sources(sources, order.names)
-
-
-class ColumnOrder:
-    def __init__(self) -> None:
-        self._first: tuple[str, list[Any]] | None = None
-        self.names: list[Any] | None = None  # of the columns of the matrix, if they have any
-
-    def arrange(self, part: str, columns: list[Any], names: list[Any] | None) -> list[Any]:
-        """This part's columns, in the order of the first part's."""
-        if self._first is None:
-            self._first, self.names = (part, columns), names
-        first, order = self._first
-        if odd := sorted(map(str, set(columns) ^ set(order))):
-            raise ValueError(f"Only one of {part} and {first} has the column {listed(odd)}.")
-        return order
+    def converted(self, convert: Callable[[Any], Any]) -> Self:
+        """The rows as a function makes them, in float64, whenever they are read."""
+        parts = [
+            Copied(partial(_converted, convert, p.X), p.shape, np.dtype("f8"), p.name, p.first_row)
+            for p in self.parts
+        ]
+        return replace(self, parts=parts, whole=None)
 
 
-def matrices_of(parts: Sequence[Any]) -> dict[str, Any]:
-    """Parts in memory as arrays or CSR matrices, by name, with their columns in one order."""
-    order = ColumnOrder()
-    named = {f"X[{at}]": part for at, part in enumerate(parts)}
-    return {name: _in_memory(X, name, order, as_array=True).X for name, X in named.items()}
+def _converted(convert: Callable[[Any], Any], X: Any, rows: Any) -> Any:
+    return convert(X[rows])
 
 
-def _in_memory(part: Any, name: str, order: ColumnOrder, as_array: bool = False) -> Any:
-    if name != INPUT_NAME and getattr(part, "shape", (1,))[0] == 0:
-        return ArraySource(np.empty(part.shape, bool), name)  # so that it has no say in the type
-    if (own := column_names(part)) and (columns := order.arrange(name, own, own)) != own:
-        part = part[columns]
-    found = None if as_array else frame_rows(part)
-    return RowsSource(*found, name) if found else ArraySource(as_matrix(part), name)
+class Copied:
+    """A source whose rows are copied to be read. `read` takes a slice, or row numbers in order."""
 
+    def __init__(
+        self, read: Callable[[Any], Any], shape: Any, dtype: Any, name: str, first_row: int = 0
+    ) -> None:
+        self._read, self.shape, self.dtype = read, shape, dtype
+        self.name, self.first_row, self.row_bytes = name, first_row, shape[1] * dtype.itemsize
 
-def _in_file(file: InputFile, order: ColumnOrder, limit: int) -> list[Source]:
-    if file.kind in ("npy", "npz") and not (array := read_array(file)).dtype.names:
-        return split(array, file.name)
-    with needing_extras():
-        from suremeans.inputs import numeric_tables
-    if file.kind == "parquet":
-        return numeric_tables.parquet_sources(file, order.arrange, SOURCE_ROWS, SOURCE_BYTES)
-    return split(numeric_tables.parsed(file, order.arrange, limit), file.name)
+    @property
+    def X(self) -> Self:
+        return self
 
+    def __getitem__(self, rows: Any) -> Any:
+        return self._read(rows)
 
-def split(X: Any, name: str) -> list[Source]:
-    if not isinstance(X, Mapped):
-        return [ArraySource(X, name)]
-    n = len(X)
-    count = max(1, min(n, -(-X.nbytes // SOURCE_BYTES)), -(-n // SOURCE_ROWS))
-    cuts = [n * number // count for number in range(count + 1)]
-    return [ArraySource(X.part(*ends), name, ends[0]) for ends in itertools.pairwise(cuts)]
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
+        n, size = self.shape[0], max(1, min(most_rows, int(most_bytes / self.row_bytes / 2)))
+        for start in range(0, n, size):
+            yield Block(
+                self._read(slice(start, min(start + size, n))), None, self.first_row + start
+            )

@@ -8,17 +8,14 @@ import numpy as np
 import polars as pl
 
 from suremeans.backends.streamed.sources import Block
-from suremeans.inputs.sources import Sources
 from suremeans.inputs.tables import cells
 from suremeans.inputs.tables.features import Category, Feature, Number, Vector, as_whole, scaled
 from suremeans.inputs.tables.runs import TableRuns, run_bytes
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import narrowest_float
-from suremeans.util.scratch import gathered
 from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats
 
-MOST_VALUES = 2**31  # in the matrix, after categories are spread over their levels
 _MOST_UNSEEN = 1000  # that are remembered for each column
 
 
@@ -92,11 +89,12 @@ class EncodedTable:
         self.shape = table.shape[0], sum(feature.width for feature in features)
         self.row_bytes = 8.0 * self.shape[1]
 
-    def runs(self) -> Iterator[Floats]:
+    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
         numeric = (name for name, feature in self._features if isinstance(feature, Number))
         for _, run in self._table.runs(numeric):
             columns = [self._read(run, *named) for named in self._features]
-            yield from encoded_runs(columns, self._gaps, self._table.memory_limit)
+            for X in encoded_runs(columns, self._gaps, self._table.memory_limit):
+                yield Block(X, None, 0)
 
     def _read(self, run: Table, name: str, feature: Feature) -> Column:
         column = read_column(run, name, feature, self._missing)
@@ -105,26 +103,8 @@ class EncodedTable:
             raise run.fault(int(column.absent.argmax()), name, what)
         return column
 
-    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
-        return (Block(X, None, 0) for X in self.runs())
-
-    def as_sources(self) -> Sources:
-        return Sources([self])
-
-    def __getitem__(self, rows: slice) -> Any:
-        require_few_values(*self.shape)
-        return gathered(self.runs(), self.shape[0], on_disk=False)[rows]
-
     def gaps(self) -> tuple[dict[str, int], tuple[str, ...]]:
-        """Once the rows have been read: the cells that were filled, by column, and any warnings."""
         return self._gaps.filled, self._gaps.warnings(self._table.place)
-
-
-def require_few_values(n: int, width: int) -> None:
-    if n * width > MOST_VALUES:
-        raise ValueError(
-            f"{n:,} rows of {width:,} encoded values are over the limit of {MOST_VALUES:,} values."
-        )
 
 
 def read_column(

@@ -12,6 +12,7 @@ from suremeans.inputs.tables.statistics import Statistics
 from suremeans.util.types import Floats
 
 SCALES = ("standard", "robust", "minmax", "none")
+MOST_VALUES = 2**31  # in the matrix, after categories are spread over their levels
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,13 @@ class Encoded:
     features: tuple[Feature, ...]
     filled: dict[str, int] = field(default_factory=dict)  # missing cells, by column
     warnings: tuple[str, ...] = ()
+
+
+def require_few_values(n: int, width: int) -> None:
+    if n * width > MOST_VALUES:
+        raise ValueError(
+            f"{n:,} rows of {width:,} encoded values are over the limit of {MOST_VALUES:,} values."
+        )
 
 
 def as_whole(features: Sequence[Feature]) -> Vector:

@@ -14,7 +14,14 @@ import polars as pl
 from suremeans.inputs.tables import cells, roles
 from suremeans.inputs.tables import columns as encoding
 from suremeans.inputs.tables.columns import Column, Gaps, read_levels
-from suremeans.inputs.tables.features import Category, Encoded, Feature, Number, Vector
+from suremeans.inputs.tables.features import (
+    Category,
+    Encoded,
+    Feature,
+    Number,
+    Vector,
+    require_few_values,
+)
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.inputs.tables.table import Table
@@ -82,7 +89,7 @@ def learn(
 
     features, X = tuple(column.feature for column in used), used[0].values
     if not on_disk:
-        encoding.require_few_values(n, sum(feature.width for feature in features))
+        require_few_values(n, sum(feature.width for feature in features))
     if len(used) > 1 or not _is_matrix(used[0]):
         runs = encoding.encoded_runs(used, gaps, table.memory_limit)
         X = gathered(runs, n, on_disk=on_disk, shared=shared)
