@@ -172,10 +172,13 @@ class PackedRows:
         words = -(-n // packed.WORD)
         padded = words * packed.WORD
         screen = shard.screens.floating(np.empty((0, d), shard.rows.dtype))
-        slacks, limits, weights = lines = aligned((3, padded), np.float32)
+        # One allocation. glibc would hand smaller ones back, and each call would pay page faults.
+        space = aligned(((d + 6) * padded + packed.WORD,), np.float32)
+        lines, panels, distances, ids = np.split(space, np.cumsum([3, d, 2]) * padded)
+        slacks, limits, weights = lines = lines.reshape(3, padded)
         lines[:, n:] = 0
         weights[:n] = shard.weights + 1e-30 if len(shard.weights) else 1
-        panels = aligned((padded // PANEL, d, PANEL), np.float32)
+        panels = panels.reshape(-1, d, PANEL)
         panels[n // PANEL :] = 0
         self._packed = packed.Packed(panels, slacks, limits, weights, screen.scale, screen.widen)
         self._trials = packed.StepSpace(
@@ -183,8 +186,8 @@ class PackedRows:
             np.empty((trials, words), np.int64),
             np.empty((trials, marking.CEILING_LANES), np.float32),
             np.empty(trials),
-            np.empty(n + packed.WORD, np.uint32),
-            np.empty(n),
+            ids.view(np.uint32),
+            distances.view(np.float64)[:n],  # its length tells the kernel where the rows end
         )
         self._block, at = shard.rows.read(numbered(0, n))
         packed.pack(self._block, at, screen, screen.panel(), self._packed, coverage.distances)
