@@ -39,7 +39,8 @@ def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> 
             from suremeans.inputs.tables.formats import from_frames
 
             return from_frames(parts or [data], missing, limit)
-    return replace(as_sources(data, NO_LIMIT), may_join=True)
+    found = as_sources(data, NO_LIMIT)
+    return replace(found, may_join=True) if parts else found
 
 
 def read_files(

@@ -67,7 +67,7 @@ def open_points(
         return Opened(StreamedPoints(lazy), center_type(lazy.footprint.dtype), 1.0, column_names(X))
     is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
     if isinstance(X, Sources) or parts_of(X) or (fit and is_limited):
-        X = as_sources(X, resources.limit)
+        X = X if isinstance(X, Sources) else as_sources(X, resources.limit)
         if _must_stream(X, k, fit, resources):
             return _streamed(X, weights, metric, resources, k)
     return open_resident(X, weights, metric, resources, is_fit=bool(fit))
@@ -137,5 +137,5 @@ def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | N
     """The rows, their name in messages, and the names of their columns."""
     if not (isinstance(X, Sources) or parts_of(X)):
         return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
-    found = as_sources(X, resources.limit)
+    found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
     return found.joined(), found.parts[0].name, found.names

@@ -46,8 +46,6 @@ def files_of(patterns: Sequence[Any]) -> list[InputFile]:
 
 def as_sources(X: Any, limit: int) -> Sources:
     """The values as they are. Columns with names go in the order of the first part that has any."""
-    if isinstance(X, Sources):
-        return X
     order = ColumnOrder()
     if (parts := parts_of(X)) is None:
         source = _in_memory(X, INPUT_NAME, order)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -29,9 +29,10 @@ class Sources:
     whole: Any = None  # the same rows in one piece, if that takes no copy
     may_join: bool = False  # whether a fit should copy the parts together, if there is room
 
-    @cached_property
+    @property
     def shape(self) -> tuple[int, int]:
-        return measure(self.parts, 1)[0]
+        shape: tuple[int, int] = getattr(self.whole, "shape", (0, 0))
+        return measure(self.parts, 1)[0] if 0 in shape else shape
 
     def __len__(self) -> int:
         return self.shape[0]
