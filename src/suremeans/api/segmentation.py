@@ -140,7 +140,7 @@ def segment(
         table, weights, (rows, whole) = None, None, _scaled(data, job.columns)
         encoded = Encoded(rows, (whole,))
     else:
-        encoded, weights, handling = learn(data, job.columns, shared=resources.on_dask)
+        encoded, weights, handling, *_ = learn(data, job.columns, shared=resources.on_dask)
         table, rows = data, of_arrays({data.sample.parts[0].name: encoded.X}, data.memory_limit)
     n, d = rows.shape
     ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)
