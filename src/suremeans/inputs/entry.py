@@ -16,7 +16,14 @@ from suremeans.backends.streamed.points import StreamedPoints
 from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
 from suremeans.inputs.checks import as_weights, checked_weights
-from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
+from suremeans.inputs.matrices import (
+    as_matrix,
+    as_rows,
+    center_type,
+    column_names,
+    is_dask,
+    is_stored,
+)
 from suremeans.inputs.opening import as_sources, parts_of
 from suremeans.inputs.sources import Sources
 from suremeans.util.errors import INPUT_NAME
@@ -66,7 +73,7 @@ def open_points(
         )
         return Opened(StreamedPoints(lazy), center_type(lazy.footprint.dtype), 1.0, column_names(X))
     is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
-    if isinstance(X, Sources) or parts_of(X) or (fit and is_limited):
+    if _comes_in_parts(X) or (fit and is_limited):
         X = X if isinstance(X, Sources) else as_sources(X, resources.limit)
         if _must_stream(X, k, fit, resources):
             return _streamed(X, weights, metric, resources, k)
@@ -89,6 +96,12 @@ def open_resident(
 def load_matrix(X: Any, resources: Resources) -> Any:
     """All of X, as an array of numbers or a CSR matrix."""
     return as_matrix(_in_one_piece(X, resources)[0])
+
+
+def _comes_in_parts(X: Any) -> bool:
+    if type(X) is np.ndarray:  # the usual case, in which a small call takes microseconds
+        return False
+    return isinstance(X, Sources) or bool(parts_of(X)) or is_stored(X)
 
 
 def _must_stream(found: Sources, k: int, fit: Settings | None, resources: Resources) -> bool:
@@ -135,7 +148,7 @@ def _weighted(sources: list[Source], weights: Any) -> tuple[list[Source], float]
 
 def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | None]:
     """The rows, their name in messages, and the names of their columns."""
-    if not (isinstance(X, Sources) or parts_of(X)):
+    if not _comes_in_parts(X):
         return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
     found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
     return found.joined(), found.parts[0].name, found.names

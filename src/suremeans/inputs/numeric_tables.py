@@ -75,10 +75,10 @@ def parquet_sources(
     file: InputFile, arrange: Arrange, most_rows: int, most_bytes: int
 ) -> list[Source]:
     with parquet.opened(file) as opened:
-        types = _numeric_types(opened.schema_arrow, file.name)
         counts = [opened.metadata.row_group(g).num_rows for g in range(opened.num_row_groups)]
-    if not any(counts):
-        raise ValueError(f"{file.name} has no rows.")
+        if not any(counts):
+            return []
+        types = _numeric_types(opened.schema_arrow, file.name)
     widths = {c: _first_length(file, c) if _is_list(kind) else 1 for c, kind in types.items()}
     names: list[str] | None = list(types)
     if any(map(_is_list, types.values())):  # a lone list is an array, whose columns have no names

@@ -7,13 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from suremeans.backends.cpu.rows import Rows, numbered
 from suremeans.backends.streamed.sources import ArraySource, Source
 from suremeans.inputs.array_files import read_array
-from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask
+from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask, is_stored
 from suremeans.inputs.paths import InputFile, expand
 from suremeans.inputs.sources import Copied, Sources
+from suremeans.util.arrays import RUN_VALUES, stacked
 from suremeans.util.errors import INPUT_NAME
 from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import Mapped
@@ -49,13 +51,22 @@ def as_sources(X: Any, limit: int) -> Sources:
     order = ColumnOrder()
     if (parts := parts_of(X)) is None:
         source = _in_memory(X, INPUT_NAME, order)
-        whole = source.X if isinstance(source, ArraySource) else X
+        whole = source.X if isinstance(source, ArraySource) else X if order.names else None
         return Sources([source], limit, order.names, whole, may_join=True)
     if is_path(parts[0]):
-        sources = [source for file in files_of(parts) for source in _in_file(file, order, limit)]
-    else:
-        sources = [_in_memory(part, f"X[{at}]", order) for at, part in enumerate(parts)]
-    return Sources(sources, limit, order.names)
+        files = files_of(parts)
+        sources = [source for file in files for source in _in_file(file, order, limit)]
+        return Sources(_with_rows(sources, files[0].name), limit, order.names)
+    filled = (pair for pair in enumerate(parts) if getattr(pair[1], "shape", (1,))[0])
+    sources = [_in_memory(part, f"X[{at}]", order) for at, part in filled]
+    return Sources(_with_rows(sources, INPUT_NAME), limit, order.names)
+
+
+def _with_rows(sources: list[Source], name: str) -> list[Source]:
+    """An empty part has no say, not even in the width or the type."""
+    if filled := [source for source in sources if source.shape[0]]:
+        return filled
+    raise ValueError(f"{name} has no rows.")
 
 
 class ColumnOrder:
@@ -74,18 +85,30 @@ class ColumnOrder:
 
 
 def _in_memory(part: Any, name: str, order: ColumnOrder) -> Any:
-    if name != INPUT_NAME and getattr(part, "shape", (1,))[0] == 0:
-        return ArraySource(np.empty(part.shape, bool), name)  # so that it has no say in the type
     if (own := column_names(part)) and (columns := order.arrange(name, own, own)) != own:
         part = part[columns]
     if found := frame_rows(part):
         return Copied(partial(_taken, found[0]), found[0].shape, found[1], name)
+    if is_stored(part):
+        first = as_matrix(part[0:1])  # the stated type may be that of packed values
+        source = Copied(partial(_sliced, part), tuple(part.shape), first.dtype, name)
+        source.is_sparse = sparse.issparse(first)
+        return source
     return ArraySource(as_matrix(part), name)
 
 
 def _taken(frame: Rows, rows: Any) -> Any:
     ids = numbered(rows.start, rows.stop) if isinstance(rows, slice) else rows.astype(np.uint32)
     return frame.read(ids)[0]
+
+
+def _sliced(stored: Any, rows: Any) -> Any:
+    """Only slices are asked for, since they are all that every such library has."""
+    if isinstance(rows, slice):
+        return as_matrix(stored[rows])
+    windows = rows // max(1, RUN_VALUES // stored.shape[1])
+    groups = np.split(rows, np.flatnonzero(np.diff(windows)) + 1)
+    return stacked([_sliced(stored, slice(int(g[0]), int(g[-1]) + 1))[g - g[0]] for g in groups])
 
 
 def _in_file(file: InputFile, order: ColumnOrder, limit: int) -> list[Source]:
@@ -103,7 +126,7 @@ def of_arrays(arrays: dict[str, Any], limit: int) -> Sources:
     first, *others = arrays.values()
     whole = None if others else first[:] if isinstance(first, Mapped) else first
     parts = [source for name, X in arrays.items() for source in _split(X, name)]
-    return Sources(parts, limit, None, whole, may_join=True)
+    return Sources(_with_rows(parts, next(iter(arrays))), limit, None, whole, may_join=True)
 
 
 def _split(X: Any, name: str) -> list[Source]:

@@ -39,7 +39,8 @@ class Sources:
 
     @property
     def is_sparse(self) -> bool:
-        return any(sparse.issparse(getattr(part, "X", None)) for part in self.parts)
+        matrices = (getattr(part, "X", None) for part in self.parts)
+        return any(X.is_sparse if isinstance(X, Copied) else sparse.issparse(X) for X in matrices)
 
     def runs(self) -> Iterator[Any]:
         """They are checked for NaN, while it is known which part a row is from."""
@@ -80,6 +81,8 @@ def _converted(convert: Callable[[Any], Any], X: Any, rows: Any) -> Any:
 
 class Copied:
     """A source whose rows are copied to be read. `read` takes a slice, or row numbers in order."""
+
+    is_sparse = False
 
     def __init__(
         self, read: Callable[[Any], Any], shape: Any, dtype: Any, name: str, first_row: int = 0
