@@ -5,30 +5,35 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from scipy import sparse
 
 from suremeans.algorithms.allocation import fit_bytes
 from suremeans.algorithms.settings import Settings
 from suremeans.backends import memory
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.protocol import Points, Resident, Streamed
-from suremeans.backends.streamed.block_tasks import finite_rows
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.points import StreamedPoints
 from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
 from suremeans.inputs.checks import as_weights, checked_weights
-from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
-from suremeans.inputs.sources import Sources, as_sources, parts_of
-from suremeans.util.arrays import stacked
+from suremeans.inputs.matrices import (
+    as_matrix,
+    as_rows,
+    center_type,
+    column_names,
+    is_dask,
+    is_stored,
+)
+from suremeans.inputs.opening import as_sources, parts_of
+from suremeans.inputs.sources import Sources
 from suremeans.util.errors import INPUT_NAME
-from suremeans.util.scratch import Mapped, gathered
+from suremeans.util.scratch import Mapped
 from suremeans.util.threads import Threads
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What a call may use. Without a memory limit, rows that are not in memory get the default."""
+    """What a call may use. The memory limit, or the default, goes to sources as they are opened."""
 
     threads: Threads = field(default_factory=Threads)
     memory_limit: float | str | None = None
@@ -68,8 +73,8 @@ def open_points(
         )
         return Opened(StreamedPoints(lazy), center_type(lazy.footprint.dtype), 1.0, column_names(X))
     is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
-    if isinstance(X, Sources) or parts_of(X) or (fit and is_limited):
-        X = as_sources(X, resources.limit)
+    if _comes_in_parts(X) or (fit and is_limited):
+        X = X if isinstance(X, Sources) else as_sources(X, resources.limit)
         if _must_stream(X, k, fit, resources):
             return _streamed(X, weights, metric, resources, k)
     return open_resident(X, weights, metric, resources, is_fit=bool(fit))
@@ -93,8 +98,14 @@ def load_matrix(X: Any, resources: Resources) -> Any:
     return as_matrix(_in_one_piece(X, resources)[0])
 
 
+def _comes_in_parts(X: Any) -> bool:
+    if type(X) is np.ndarray:  # the usual case, in which a small call takes microseconds
+        return False
+    return isinstance(X, Sources) or bool(parts_of(X)) or is_stored(X)
+
+
 def _must_stream(found: Sources, k: int, fit: Settings | None, resources: Resources) -> bool:
-    limit, is_whole = resources.limit, found.whole is not None
+    limit, is_whole = found.memory_limit, found.whole is not None
     if resources.checkpoint or resources.on_dask:
         return True
     if limit == memory.NO_LIMIT and is_whole:
@@ -119,7 +130,7 @@ def _streamed(
     shape, footprint = measure(sources, k)
     if weights is not None:
         sources, unit = _weighted(sources, weights)
-    stream = kind(sources, shape, footprint, resources.limit, metric, resources.threads)
+    stream = kind(sources, shape, footprint, found.memory_limit, metric, resources.threads)
     points = StreamedPoints(stream, resources.checkpoint)
     return Opened(points, center_type(footprint.dtype), unit, found.names)
 
@@ -137,14 +148,7 @@ def _weighted(sources: list[Source], weights: Any) -> tuple[list[Source], float]
 
 def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | None]:
     """The rows, their name in messages, and the names of their columns."""
-    if not (isinstance(X, Sources) or parts_of(X)):
+    if not _comes_in_parts(X):
         return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
-    parts, names, X, _ = as_sources(X, resources.limit)
-    if X is None:  # the copy is checked for NaN, while it is known which part a row is from
-        shape, footprint = measure(parts, 1)
-        stream = Stream(parts, shape, footprint, resources.limit, "euclidean", resources.threads)
-        if any(sparse.issparse(getattr(source, "X", None)) for source in parts):
-            X = stacked(list(stream.each(finite_rows)))
-        else:
-            X = gathered(stream.each(finite_rows), shape[0], footprint.dtype, on_disk=False)
-    return X, parts[0].name, names
+    found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
+    return found.joined(), found.parts[0].name, found.names
