@@ -1,14 +1,15 @@
 """What a typed cell means: nothing, a number in one of its many spellings, or a category."""
 
+import contextlib
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from suremeans.inputs.tables.table import Notation, Table, unnamed
+from suremeans.inputs.tables.table import Notation, Table
 from suremeans.util.text import quoted
 from suremeans.util.types import Floats, Integers
 
@@ -28,6 +29,7 @@ _FLAGGED_GAP = "^: ?[a-z@ ]{1,6}$"
 _LETTERS = "(?:b?c?d?e?f?i?p?r?s?u?|n|z)"
 _FLAG = rf"(?: {_LETTERS}| ?[(\[]{_LETTERS}[)\]]| ?[*\u2020\u2021]{{1,3}})"
 _FLAGGED = rf"^(.*[0-9%]){_FLAG}$"
+_TIMES = ("s", "d")  # units that are also flags
 _ROUGHLY = "^([-+]?)[~\u2248] ?"
 
 
@@ -52,6 +54,7 @@ class Numbers:
     values: Floats  # NaN where a cell is missing or is no number
     strays: Integers  # the cells that are neither
     unit: str = ""
+    flagged: Integers = field(default_factory=lambda: np.empty(0, int))  # whose flags were dropped
 
 
 def is_number(cell: str) -> bool:
@@ -69,7 +72,8 @@ def tidy(text: pl.Series) -> pl.Series:
     return text.str.normalize("NFKC").str.strip_chars().str.replace_all("−", "-", literal=True)
 
 
-def _unflagged(text: pl.Series) -> pl.Series:
+def _bare(text: pl.Series) -> pl.Series:
+    """Without a flag behind, or a sign for "roughly" in front."""
     return tidy(text).str.replace(_FLAGGED, "${1}").str.replace(_ROUGHLY, "${1}")
 
 
@@ -83,16 +87,22 @@ def sample(column: pl.Series) -> pl.Series:
     return column if len(column) < _SAMPLE else column.gather_every(len(column) // _SAMPLE + 1)
 
 
-def mostly_numbers(text: pl.Series) -> bool:
-    text = _unflagged(text)
-    numbers = text.str.contains(_PATTERNS["."]) | text.str.contains(_PATTERNS[","])
-    return 2 * int(numbers.sum()) >= len(text)
+def are_numbers(text: pl.Series) -> pl.Series:
+    """With any unit."""
+    text = _bare(text)
+    return text.str.contains(_PATTERNS["."]) | text.str.contains(_PATTERNS[","])
 
 
 def level_keys(text: pl.Series) -> pl.Series:
     """Equal for spellings of one category: "Male", " MALE" and "male.", or "2" and "2.0"."""
     keys = tidy(text).str.to_lowercase().str.replace_all(r"\s+", " ")
     return keys.str.replace(r"^(-?\d+)[.,]0+$", "${1}").str.replace(r"(\w)\.$", "${1}")
+
+
+def as_bits(text: pl.Series) -> Floats:
+    """The numbers in a flag's spellings, such as "1", "1.0" and "TRUE", or else NaN."""
+    keys = level_keys(text).replace({"false": "0", "true": "1"})
+    return _parse(keys, ".", (), None).values
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -106,7 +116,7 @@ def _readings(text: pl.Series) -> tuple[pl.Series, int, int]:
     """Cells that are numbers under either decimal mark, and counts of those under only one."""
     if len(text) >= _SAMPLE and sample(text).str.contains("[.,]").sum() > _SAMPLE / 4:
         text = sample(text)
-    marked = tidy(sample(text.filter(text.str.contains("[.,]"))))
+    marked = _bare(sample(text.filter(text.str.contains("[.,]"))))
     point, comma = (marked.str.contains(_PATTERNS[decimal]) for decimal in ".,")
     return marked.filter(point & comma), int((point & ~comma).sum()), int((comma & ~point).sum())
 
@@ -145,7 +155,7 @@ def _decimal(table: Table, text: pl.Series) -> str:
     if usual and not style.decimal:
         return "."
     raise table.fault(
-        int((tidy(text) == either[0]).arg_true()[0]),
+        int((_bare(text) == either[0]).arg_true()[0]),
         text.name,
         f"{quoted(either[0])} could be a fraction or in the thousands. "
         "Give --decimal point or --decimal comma.",
@@ -164,7 +174,7 @@ def plain_numbers(table: Table, name: str, missing: Sequence[str]) -> Numbers | 
     in_doubt = column.dtype == pl.String and "." not in (decimal, table.style.decimal)
     if in_doubt and column.str.contains(".", literal=True).any():
         return None
-    return Numbers(_without_codes(parsed.to_numpy(writable=True), missing), np.empty(0, int))
+    return _checked(Numbers(parsed.to_numpy(writable=True), np.empty(0, int)), column, missing)
 
 
 def read_numbers(table: Table, name: str, missing: Sequence[str] = ()) -> Numbers:
@@ -174,8 +184,7 @@ def read_numbers(table: Table, name: str, missing: Sequence[str] = ()) -> Number
     if table.cells[name].dtype == pl.Boolean:
         text = text.replace({"true": "1", "false": "0"})
     known = table.notations.get(name, Notation()).unit
-    values, strays, unit = _parse(text, _decimal(table, text), missing, known)
-    return Numbers(_without_codes(values, missing), strays, unit)
+    return _checked(_parse(text, _decimal(table, text), missing, known), text, missing)
 
 
 def notation(table: Table, name: str, missing: Sequence[str]) -> Notation:
@@ -190,26 +199,34 @@ def notation(table: Table, name: str, missing: Sequence[str]) -> Notation:
     return Notation(_decimal(table, column) if is_marked else None, unit)
 
 
-def _without_codes(values: Floats, missing: Sequence[str]) -> Floats:
-    """Numbers such as -999 may stand for a missing value."""
-    if codes := [float(word) for word in missing if re.fullmatch(r"-?inf|-?\d+(\.\d*)?", word)]:
-        values[np.isin(values, codes)] = np.nan
-    return values
+def _checked(numbers: Numbers, column: pl.Series, missing: Sequence[str]) -> Numbers:
+    """An infinity is a stray. The user may name any stray as missing, and any number."""
+    values, strays = numbers.values, numbers.strays
+    for word in missing:
+        with contextlib.suppress(ValueError):
+            values[values == float(word)] = np.nan
+    if len(infinite := np.flatnonzero(np.isinf(values))):
+        values[infinite], strays = np.nan, np.union1d(strays, infinite)
+    if missing and len(strays):
+        strays = strays[~is_missing(as_text(column.gather(strays)), missing).to_numpy()]
+    return replace(numbers, strays=strays)
 
 
-def _parse(
-    text: pl.Series, decimal: str, missing: Sequence[str], known: str | None
-) -> tuple[Floats, Integers, str]:
+def _parse(text: pl.Series, decimal: str, missing: Sequence[str], known: str | None) -> Numbers:
     plain = text if decimal == "." else text.str.replace_many({".": "?", ",": "."})
     parsed = plain.str.strip_chars().cast(pl.Float64, strict=False)
     values, odd = parsed.to_numpy(writable=True), parsed.is_null().arg_true()
     odd = odd.filter(~is_missing(text.gather(odd), missing))
     rows = odd.to_numpy()
     if not (len(rows) or known):
-        return values, rows, ""
+        return Numbers(values, rows)
 
-    bare = np.flatnonzero(np.nan_to_num(values))
-    values[rows], units = _spelled_out(text.gather(odd), decimal)
+    bare, spelled = np.flatnonzero(np.nan_to_num(values)), tidy(text.gather(odd))
+    is_timed = known in _TIMES
+    if known is None and not len(bare):
+        is_timed = spelled.str.contains(f" ({'|'.join(_TIMES)})$").all()
+    flagged = rows[spelled.str.contains(_FLAGGED).to_numpy() & (not is_timed)]
+    values[rows], units = _spelled_out(spelled if is_timed else _bare(spelled), decimal)
     named = units.filter(units != "")
     unit = known or str(named.mode().min() or "")
     if unit and not re.fullmatch(_MONEY, unit):
@@ -220,38 +237,16 @@ def _parse(
         else:
             unit = ""
     values[rows[~units.is_in(["", unit]).fill_null(False).to_numpy()]] = np.nan
-    return values / (100 if unit == "%" else 1), np.sort(rows[np.isnan(values[rows])]), unit
+    strays = np.sort(rows[np.isnan(values[rows])])
+    return Numbers(values / (100 if unit == "%" else 1), strays, unit, flagged)
 
 
 def _spelled_out(text: pl.Series, decimal: str) -> tuple[Floats, pl.Series]:
     """The values and units of cells such as "$1,200.50", "(35)", "12-" and "4,5 kg"."""
-    parts = _unflagged(text).str.extract_groups(_PATTERNS[decimal]).struct.unnest()
+    parts = text.str.extract_groups(_PATTERNS[decimal]).struct.unnest()
     digits = parts["digits"].str.replace_all(f"[^0-9eE{decimal}+-]", "").str.replace(",", ".")
     signs = (parts["open"] + parts["sign"] + parts["close"]).replace_strict(
         {"": 1.0, "+": 1.0, "-": -1.0, "()": -1.0}, default=None, return_dtype=pl.Float64
     )
     values = digits.cast(pl.Float64, strict=False) * signs
     return values.to_numpy(), parts["prefix"] + parts["suffix"]
-
-
-def require_numbers(table: Table, name: str, numbers: Numbers, advice: str = "") -> Floats:
-    """The values, once every cell is known to be a finite number or missing."""
-    for index in numbers.strays[:1].tolist():
-        others = len(numbers.strays) - 1
-        what = f"a number in {numbers.unit}" if numbers.unit else "a number"
-        fix = "Correct it."
-        if index == 0:
-            has_header = table.headers[0] != unnamed(0)
-            other = "delete a row of units" if has_header else "give --header-row"
-            fix = f"Correct it, or {other}."
-        raise table.fault(
-            index,
-            name,
-            f"{quoted(table.cells[index, name])} is not {what}"
-            f"{f' (nor are {others:,} more cells)' if others else ''}.\n"
-            f"{fix} If it means no value, name it with --missing.{advice}",
-        )
-    for index in np.flatnonzero(np.isinf(numbers.values))[:1].tolist():
-        what = f"{quoted(table.cells[index, name])} is infinite. Correct it, or give --missing inf."
-        raise table.fault(index, name, what)
-    return numbers.values

@@ -8,9 +8,18 @@ import numpy as np
 import polars as pl
 
 from suremeans.backends.streamed.sources import Block
-from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.features import Category, Feature, Number, Vector, as_whole, scaled
+from suremeans.inputs.tables import cells, lists
+from suremeans.inputs.tables.features import (
+    Category,
+    Feature,
+    Number,
+    Vector,
+    as_whole,
+    is_coded,
+    scaled,
+)
 from suremeans.inputs.tables.runs import TableRuns, run_bytes
+from suremeans.inputs.tables.strays import Strays, refusal
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import narrowest_float
 from suremeans.util.text import counted, listed, quoted
@@ -27,6 +36,7 @@ class Column:
     values: Any  # for a category, each row's level, or -1
     absent: Any
     unseen: Sequence[str] = ()
+    strays: Strays | None = None
 
     def part(self, rows: slice) -> Self:
         return replace(self, values=self.values[rows], absent=self.absent[rows])
@@ -107,63 +117,54 @@ class EncodedTable:
         return self._gaps.filled, self._gaps.warnings(self._table.place)
 
 
-def read_column(
-    table: Table, name: str, feature: Feature, missing: Sequence[str], advice: str = ""
-) -> Column:
+def read_column(table: Table, name: str, feature: Feature, missing: Sequence[str]) -> Column:
+    """Strays are refused by `encoded_runs`, which sees those of all columns."""
     if isinstance(feature, Category):
         return read_levels(table.cells[name], feature, missing)
     if isinstance(feature, Vector):
-        return replace(read_lists(table, name, feature.width), feature=feature)
-    values = cells.require_numbers(table, name, cells.read_numbers(table, name, missing), advice)
-    return Column(feature, values, np.isnan(values))
+        return Column(feature, *lists.read_lists(table, name, feature.width, missing))
+    numbers = cells.read_numbers(table, name, missing)
+    absent = np.isnan(numbers.values) | is_coded(numbers.values, feature.codes)
+    absent[numbers.strays] = False
+    return Column(feature, numbers.values, absent, strays=Strays.of(table, name, numbers))
 
 
 def _by_position(table: Table, whole: Vector) -> list[Feature]:
     names = table.cells.columns
-    lists = [name for name, dtype in table.cells.schema.items() if dtype.is_nested()]
-    if len(lists) == 1:
-        return [replace(whole, name=lists[0])]
+    nested = [c.name for c in table.cells if c.dtype.is_nested() or lists.kind_of(c)]
+    if len(nested) == 1:
+        return [replace(whole, name=nested[0])]
     if len(names) != whole.width:
         raise ValueError(
             f"The model was fitted to an array of {counted(whole.width, 'column')}, "
             f"but {table.parts[0].name} has {len(names):,}."
         )
     offsets, scales = whole.offset or [0.0] * whole.width, whole.scale or [1.0] * whole.width
-    return [Number(name, None, *pair) for name, *pair in zip(names, offsets, scales, strict=True)]
+    triples = zip(names, offsets, scales, strict=True)
+    return [Number(name, None, offset, scale) for name, offset, scale in triples]
 
 
 def read_levels(column: pl.Series, feature: Category, missing: Sequence[str]) -> Column:
     text = cells.as_text(column)
     spellings = text.drop_nulls().unique().sort()
-    known = {key: j for j, key in enumerate(cells.level_keys(pl.Series(feature.levels)))}
-    numbers = cells.level_keys(spellings).replace_strict(known, default=-1, return_dtype=pl.Int32)
-    unseen = spellings.filter((numbers < 0) & ~cells.is_missing(spellings, missing)).to_list()
+    absent = cells.is_missing(spellings, missing)
+    if feature.is_flag:
+        bits = cells.as_bits(spellings)
+        numbers = pl.Series(np.where(np.isin(bits, [0, 1]), bits, -1).astype(np.int32))
+        absent |= pl.Series(is_coded(bits, feature.codes))
+    else:
+        known = {key: j for j, key in enumerate(cells.level_keys(pl.Series(feature.levels)))}
+        keys = cells.level_keys(spellings)
+        numbers = keys.replace_strict(known, default=-1, return_dtype=pl.Int32)
+    unseen = spellings.filter((numbers < 0) & ~absent).to_list()
     levels = text.replace_strict(spellings, numbers, default=-1, return_dtype=pl.Int32).to_numpy()
     return Column(feature, levels, levels < 0, unseen)
 
 
-def read_lists(table: Table, name: str, width: int | None) -> Column:
-    column = table.cells[name]
-    if not (isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric()):
-        raise ValueError(f"Column {quoted(name)} should hold lists of {width} numbers.")
-    narrow = column.dtype.inner in (pl.Float32, pl.Float16, pl.Int8, pl.UInt8)
-    lists = column.cast(pl.List(pl.Float32 if narrow else pl.Float64))
-    lengths = lists.list.len().fill_null(0).to_numpy()
-    absent = lengths == 0
-    width = width or max(1, int(np.bincount(lengths[~absent], minlength=1).argmax()))
-    for index in np.flatnonzero(~absent & (lengths != width))[:1].tolist():
-        raise table.fault(index, name, f"the list has {lengths[index]} numbers, not {width}.")
-    values = lists.filter(pl.Series(~absent)).list.to_array(width).to_numpy().reshape(-1, width)
-    for index in np.flatnonzero(~absent)[~np.isfinite(values).all(axis=1)][:1].tolist():
-        raise table.fault(index, name, "the list has a missing or infinite number.")
-    if absent.any():
-        values, present = np.zeros((len(column), width), values.dtype), values
-        values[~absent] = present
-    return Column(Vector(name, width), values, absent)
-
-
 def encoded_runs(columns: Sequence[Column], gaps: Gaps, limit: int) -> Iterator[Floats]:
     """The matrix, in runs of rows that stay in the cache while every column is written."""
+    if strays := [column.strays for column in columns if column.strays]:
+        raise refusal(strays)
     width = sum(column.feature.width for column in columns)
     step = max(1, min(8192, (run_bytes(limit) or limit) // (32 * width)))
     for start in range(0, len(columns[0].absent), step):

@@ -23,6 +23,7 @@ class Number:
     fill: float | None = None
     offset: float = 0.0
     scale: float = 1.0
+    codes: list[float] | None = None  # numbers that stand for a missing value
 
     @property
     def width(self) -> int:
@@ -36,10 +37,20 @@ class Category:
     name: str
     levels: list[str]
     shares: list[float]
+    codes: list[float] | None = None  # of a flag, as for a number
 
     @property
     def width(self) -> int:
         return len(self.levels)
+
+    @property
+    def is_flag(self) -> bool:
+        return is_flag(self.levels)
+
+
+def is_flag(levels: Sequence[str]) -> bool:
+    """Whether the levels are 0 and 1, or false and true."""
+    return [level.lower() for level in levels] in (["0", "1"], ["false", "true"])
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,24 @@ class Vector:
             return self
         offsets, divisors = columns.scaling(scale)
         return replace(self, offset=offsets.tolist(), scale=divisors.tolist())
+
+
+@dataclass(frozen=True)
+class _ByPosition(Vector):
+    """An array with a column for each of the `features`.
+
+    Its `offset` and `scale` are those of the encoded columns, of which a flag has two.
+    """
+
+    features: Sequence[Number | Category] = ()
+
+    def spread(self, X: Floats) -> Floats:
+        """With codes filled, and each flag twice."""
+        X = np.array(X, np.float64)
+        for column, feature in zip(X.T, self.features, strict=True):
+            fill = feature.fill if isinstance(feature, Number) else feature.shares[1]
+            column[is_coded(column, feature.codes)] = fill
+        return X.repeat([feature.width for feature in self.features], axis=1)
 
 
 Feature: TypeAlias = Number | Category | Vector
@@ -81,17 +110,36 @@ def as_whole(features: Sequence[Feature]) -> Vector:
     """The features as one, for an array whose columns are known only by position."""
     if len(features) == 1 and isinstance(features[0], Vector):
         return features[0]
-    numbers = [feature for feature in features if isinstance(feature, Number)]
-    if len(numbers) < len(features):
+    plain = [
+        f for f in features if isinstance(f, Number) or (isinstance(f, Category) and f.is_flag)
+    ]
+    if len(plain) < len(features):
         raise ValueError("The model uses categories or lists, so it needs a table, not an array.")
-    if all((number.offset, number.scale) == (0, 1) for number in numbers):
-        return Vector(None, len(numbers))
-    return Vector(None, len(numbers), None, [n.offset for n in numbers], [n.scale for n in numbers])
+    offsets, scales = [], []
+    for feature in plain:  # a flag x becomes 1 - x and x
+        offsets += [feature.offset] if isinstance(feature, Number) else [1.0, 0.0]
+        scales += [feature.scale] if isinstance(feature, Number) else [-1.0, 1.0]
+    if len(scales) > len(plain) or any(feature.codes for feature in plain):
+        return _ByPosition(None, len(plain), None, offsets, scales, plain)
+    if set(offsets) == {0} and set(scales) == {1}:
+        return Vector(None, len(plain))
+    return Vector(None, len(plain), None, offsets, scales)
+
+
+def as_stored(codes: Sequence[float]) -> list[float]:
+    """The codes, and what float32 makes of those that are not small whole numbers."""
+    return [*codes, *(float(np.float32(c)) for c in codes if c % 1 or abs(c) > 2**63)]
+
+
+def is_coded(values: Floats, codes: Sequence[float] | None) -> Any:
+    return np.isin(values, as_stored(codes or ()))
 
 
 def scaled(feature: Feature, values: Floats) -> Floats:
     if isinstance(feature, Category) or feature.offset is None or feature.scale is None:
         return values
+    if isinstance(feature, _ByPosition):
+        values = feature.spread(values)
     result: Floats = np.subtract(values, feature.offset, dtype=np.float64)
     result /= feature.scale
     return result

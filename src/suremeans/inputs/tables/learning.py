@@ -4,16 +4,16 @@ The table's sample says what each column is. The columns are then read once, int
 unless the table is whole, and there every row has its say in their levels, fills and scales.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
-from suremeans.inputs.tables import cells, roles
+from suremeans.inputs.tables import cells, lists, roles
 from suremeans.inputs.tables import columns as encoding
-from suremeans.inputs.tables.columns import Column, Gaps, read_levels
+from suremeans.inputs.tables.codes import find_codes
+from suremeans.inputs.tables.columns import Column, Gaps
 from suremeans.inputs.tables.features import (
     Category,
     Encoded,
@@ -22,19 +22,18 @@ from suremeans.inputs.tables.features import (
     Vector,
     require_few_values,
 )
+from suremeans.inputs.tables.lists import Lists
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
+from suremeans.inputs.tables.stores import ListStore, NumberStore, Reserve, Store, TextStore
+from suremeans.inputs.tables.strays import Strays, options_for, refusal
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import slices
 from suremeans.util.scratch import gathered, reserver
 from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats
 
-Reserve = Callable[..., Any]
-
-_MOST_SPELLINGS = 10 * roles.MOST_LEVELS
-_STORED: dict[object, str] = {pl.Float16: "f2", pl.Int8: "i1", pl.UInt8: "u1", pl.Float32: "f4"}
-_CONSTANT = roles.LeftOut("constant")
+_MOST_ADVISED = 40  # levels, for --categorical to be worth a mention
 _SCALED = {
     "standard": "standardised",
     "robust": "scaled by its quartiles",
@@ -52,6 +51,7 @@ class ColumnOptions:
     categorical: Sequence[str] = ()
     id: Sequence[str] = ()
     missing: Sequence[str] = ()
+    not_missing: Sequence[str | float] = ()  # numbers that only look like codes
     weight: str | None = None
     scale: str | None = None
 
@@ -68,26 +68,13 @@ def learn(table: TableRuns, options: ColumnOptions, *, shared: bool = False) -> 
     """Other processes can open the files of the matrix and the weights, if they are `shared`."""
     sample, n, on_disk = table.sample, table.shape[0], not table.is_whole
     reserve = reserver(on_disk=on_disk, shared=shared)
-    requested = set(sample.find([*options.columns, *options.categorical]))
     weights = None if options.weight is None else reserve(np.float64, n)
-    numeric = sample.find([] if options.weight is None else [options.weight])
     handling: dict[str, str] = {}
-    stores: dict[str, _Values | _Spellings] = {}
-    for name, role in _find_roles(sample, options, handling):
-        if isinstance(role, roles.Categorical):
-            stores[name] = _Spellings(n, name, name in requested, reserve)
-        else:
-            stores[name] = _Values(table, name, role, reserve)
-            numeric += [name] * isinstance(role, roles.Numeric)
-
-    for rows, run in table.runs(numeric):
-        if weights is not None:
-            weights[rows] = _read_weights(run, options)
-        for store in stores.values():
-            store.add(rows, run, options, weights)
-    if weights is not None and not Statistics(weights, weights).count:
-        raise ValueError(f"Every weight in column {quoted(options.weight)} is zero.")
-    learnt = {name: store.learn(options, weights) for name, store in stores.items()}
+    stores = _read(table, options, handling, reserve, weights)
+    numbers = {name: store for name, store in stores.items() if isinstance(store, NumberStore)}
+    notes = (*_drop_codes(numbers, options), *_flag_notes(numbers))
+    scales = {name: _scale(stores, name, options) for name in stores}
+    learnt = {name: store.learn(scales[name]) for name, store in stores.items()}
     used, gaps = _in_use(sample, learnt, handling), Gaps()
 
     features, X = tuple(column.feature for column in used), used[0].values
@@ -97,10 +84,83 @@ def learn(table: TableRuns, options: ColumnOptions, *, shared: bool = False) -> 
         runs = encoding.encoded_runs(used, gaps, table.memory_limit)
         X = gathered(runs, n, on_disk=on_disk, shared=shared)
     filled = gaps.filled
-    handling |= {
-        str(f.name): _describe(f, filled.get(str(f.name), 0), options.scale) for f in features
-    }
-    return Learnt(Encoded(X, features, filled, gaps.warnings(table.place)), weights, handling, used)
+    for feature in features:
+        name = str(feature.name)
+        handling[name] = _describe(feature, filled.get(name, 0), scales[name])
+    encoded = Encoded(X, features, filled, gaps.warnings(table.place))
+    return Learnt(encoded, weights, handling, used, notes)
+
+
+def _read(
+    table: TableRuns,
+    options: ColumnOptions,
+    handling: dict[str, str],
+    reserve: Reserve,
+    weights: Any,
+) -> dict[str, Store]:
+    """All rows of the columns that may be of use, and the weights."""
+    sample, missing = table.sample, options.missing
+    requested = set(sample.find([*options.columns, *options.categorical]))
+    stores: dict[str, Store] = {}
+    for name, role in _find_roles(sample, options, handling):
+        if isinstance(role, roles.Numeric):
+            stores[name] = NumberStore(table, name, missing, weights, reserve, role.numbers)
+        elif isinstance(role, Lists):
+            stores[name] = ListStore(table, name, missing, weights, reserve)
+        else:
+            stores[name] = TextStore(table, name, missing, weights, reserve, name in requested)
+    numbers = {name: store for name, store in stores.items() if isinstance(store, NumberStore)}
+    weight = sample.find([] if options.weight is None else [options.weight])
+    for rows, run in table.runs([*weight, *numbers]):
+        for name in weight:
+            weights[rows] = _read_weights(run, name, missing)
+        for store in stores.values():
+            store.add(rows, run)
+    if weight and not Statistics(weights, weights).count:
+        raise ValueError(f"Every weight in column {quoted(options.weight)} is zero.")
+
+    # Only all rows show whether numbers and words are a handful, which is read again as text.
+    again = [name for name, store in numbers.items() if store.is_category()]
+    if strays := [s.strays for name, s in numbers.items() if s.strays and name not in again]:
+        are_few = all(numbers[s.column].count_levels() <= _MOST_ADVISED for s in strays)
+        raise refusal(strays, ["--ignore"] * (not options.columns) + ["--categorical"] * are_few)
+    stores |= {name: TextStore(table, name, missing, weights, reserve, True) for name in again}
+    for rows, run in table.runs() if again else ():
+        for name in again:
+            stores[name].add(rows, run)
+    return stores
+
+
+def _drop_codes(stores: Mapping[str, NumberStore], options: ColumnOptions) -> Iterator[str]:
+    """Makes them missing, and gives a note for each."""
+    try:
+        real = list(map(float, options.not_missing))
+    except ValueError:
+        raise ValueError("--not-missing takes a number, such as -999.") from None
+    holders: dict[float, dict[str, int]] = {}
+    for name, codes in find_codes({n: store.known for n, store in stores.items()}, real).items():
+        for code, count in stores[name].drop(codes).items():
+            holders.setdefault(code, {})[name] = count
+    for code, counts in sorted(holders.items()):
+        yield (
+            f"{code:.15g} counts as missing, in {counted(sum(counts.values()), 'cell')} of "
+            f"{listed(list(counts), 5)}. If it is a true value, give: "
+            + options_for("--not-missing", [f"{code:.16g}"])
+        )
+
+
+def _flag_notes(stores: Mapping[str, NumberStore]) -> Iterator[str]:
+    if flagged := {name: store for name, store in stores.items() if store.n_flagged}:
+        count = counted(sum(store.n_flagged for store in flagged.values()), "number")
+        example = quoted(next(iter(flagged.values())).first_flagged)
+        yield f"Flags were dropped from {count}, such as {example}, in {listed(list(flagged), 5)}."
+
+
+def _scale(stores: Mapping[str, Store], name: str, options: ColumnOptions) -> str:
+    """A short list is a few more measurements, and would drown the others if it kept its units."""
+    store = stores[name]
+    is_kept = isinstance(store, ListStore) and (store.width > lists.SHORT or len(stores) == 1)
+    return options.scale or ("none" if is_kept else "standard")
 
 
 def _is_matrix(column: Column) -> bool:
@@ -109,97 +169,54 @@ def _is_matrix(column: Column) -> bool:
     return is_unscaled and not any(column.absent[rows].any() for rows in slices(len(column.absent)))
 
 
-class _Values:
-    """A column of numbers or of lists."""
-
-    def __init__(self, table: TableRuns, name: str, role: roles.Role, reserve: Reserve) -> None:
-        self._sample, self._name, n, stored = table.sample, name, table.shape[0], "f8"
-        if isinstance(role, roles.Numeric):
-            self._column = Column(Number(name), role.values, np.isnan(role.values))
-        else:
-            self._column = encoding.read_lists(table.sample, name, None)
-            stored = _STORED.get(table.sample.cells.schema[name].inner.base_type(), stored)  # type: ignore[attr-defined]
-        if not table.is_whole:  # otherwise the sample's values are all that there are
-            values = reserve(stored, n, *self._column.values.shape[1:])
-            self._column = Column(self._column.feature, values, reserve(bool, n))
-
-    def add(self, rows: slice, run: Table, options: ColumnOptions, weights: Any) -> None:
-        if run is not self._sample:
-            feature = self._column.feature
-            read = encoding.read_column(run, self._name, feature, options.missing, roles.ADVICE)
-            self._column.values[rows], self._column.absent[rows] = read.values, read.absent
-
-    def learn(self, options: ColumnOptions, weights: Any) -> Column | roles.LeftOut:
-        return _learn_values(self._column, weights, options.scale)
-
-
-class _Spellings:
-    """A column of text, kept as the number of each spelling. Number 0 is the empty cell."""
-
-    def __init__(self, n: int, name: str, requested: bool, reserve: Reserve) -> None:
-        self._name, self._requested = name, requested
-        self._codes = reserve(np.int16, n)
-        self._absent = reserve(bool, n)
-        self._seen = pl.Series(name, [], pl.String)
-        self._counts, self._totals = np.zeros((2, _MOST_SPELLINGS + 1))
-
-    def add(self, rows: slice, run: Table, options: ColumnOptions, weights: Any) -> None:
-        if len(self._seen) > _MOST_SPELLINGS:
-            return
-        text = cells.as_text(run.cells[self._name])
-        new = set(text.drop_nulls().unique().head(_MOST_SPELLINGS + 1)) - set(self._seen)
-        self._seen = pl.Series(self._name, [*self._seen, *sorted(new)], pl.String)
-        if len(self._seen) <= _MOST_SPELLINGS:
-            numbers = np.arange(len(self._seen), dtype=np.int16) + 1
-            codes = text.replace_strict(self._seen, numbers, default=0, return_dtype=pl.Int16)
-            found, size = codes.to_numpy(), len(self._counts)
-            self._counts += np.bincount(found, minlength=size)
-            self._totals += np.bincount(found, None if weights is None else weights[rows], size)
-            self._codes[rows] = found
-
-    def learn(self, options: ColumnOptions, weights: Any) -> Column | roles.LeftOut:
-        seen, used = self._seen, slice(1, len(self._seen) + 1)
-        if len(seen) > _MOST_SPELLINGS:
-            if self._requested:
-                raise roles.too_many_levels(self._name, f"over {_MOST_SPELLINGS:,}")
-            return roles.VARIED
-        counts = pl.DataFrame({"text": seen, "count": self._counts[used]})
-        n = len(self._codes)
-        role = roles.level_role(self._name, counts, n, options.missing, self._requested)
-        if not isinstance(role, roles.Categorical):
-            return role or roles.VARIED
-        column = _learn_levels(seen, role.levels, self._totals[used], options.missing)
-        if isinstance(column, roles.LeftOut):
-            return column
-        level_of = np.append(-1, column.values)
-        for rows in slices(n):
-            levels = level_of[self._codes[rows]]
-            self._codes[rows] = levels
-            self._absent[rows] = levels < 0
-        return Column(column.feature, self._codes, self._absent, column.unseen)
-
-
 def _find_roles(
     table: Table, options: ColumnOptions, handling: dict[str, str]
 ) -> Iterator[tuple[str, roles.Role]]:
     """The columns that may be of use. `handling` gets a line for every column, in their order."""
     categorical, requested = set(table.find(options.categorical)), set(table.find(options.columns))
     set_aside = _set_aside(table, options, requested | categorical)
+    wanted, found = requested | categorical, dict[str, roles.Role]()
     for name in table.cells.columns:
-        wanted = name in requested or name in categorical
-        if (name in set_aside and not wanted) or (requested and not wanted):
-            handling[name] = set_aside.get(name, "left out: not in --columns")
-            continue
-        role = roles.find_role(
-            table, name, options.missing, requested=wanted, categorical=name in categorical
+        is_open = name in wanted or not (requested or name in set_aside)
+        handling[name] = "used" if is_open else set_aside.get(name, "left out: not in --columns")
+    names = [name for name, what in handling.items() if what == "used"]
+    for name in names:
+        if name not in categorical and (kind := lists.kind_of(table.cells[name], options.missing)):
+            found[name] = kind
+    if not requested:
+        found |= _beside_lists(table, found, [name for name in names if name not in categorical])
+    for name in (name for name in names if name not in found):
+        found[name] = roles.find_role(
+            table, name, options.missing, requested=name in wanted, categorical=name in categorical
         )
+    has_others = any(isinstance(r, roles.Numeric | roles.Categorical) for r in found.values())
+    for name in names:
+        role = found[name]
+        if isinstance(role, Lists) and role.is_doubtful and has_others and name not in wanted:
+            role = roles.LeftOut(role.value)
         if not isinstance(role, roles.LeftOut):
-            handling[name] = "used"
             yield name, role
-        elif wanted:
+        elif name in wanted:
             raise ValueError(f"Column {quoted(name)} cannot be used: {role.reason}.")
         else:
             handling[name] = f"left out: {role.reason}"
+
+
+def _beside_lists(
+    table: Table, found: Mapping[str, roles.Role], names: Sequence[str]
+) -> dict[str, roles.Role]:
+    """The columns that give way to an embedding, whose small numbers they would drown."""
+    if len(found) > 1 and Lists.EMBEDDING in found.values():
+        best = next(name for name, kind in found.items() if kind is Lists.EMBEDDING)
+        raise ValueError(
+            f"{table.parts[0].name} has several columns of lists: {listed(list(found))}.\n"
+            f"Choose what to cluster by, as in: {options_for('--columns', [best])}"
+        )
+    for name, kind in found.items():
+        if kind is Lists.EMBEDDING:
+            reason = f"the embedding {quoted(name)} is clustered alone (--columns overrides)"
+            return {other: roles.LeftOut(reason) for other in names if other != name}
+    return {}
 
 
 def _in_use(
@@ -235,46 +252,21 @@ def _set_aside(table: Table, options: ColumnOptions, wanted: set[str]) -> dict[s
     return dict.fromkeys(table.index, "left out: the rows' names") | named
 
 
-def _read_weights(table: Table, options: ColumnOptions) -> Floats:
-    [name] = table.find([str(options.weight)])
-    weights = cells.require_numbers(table, name, cells.read_numbers(table, name, options.missing))
+def _read_weights(table: Table, name: str, missing: Sequence[str]) -> Floats:
+    numbers = cells.read_numbers(table, name, missing)
+    if strays := Strays.of(table, name, numbers):
+        raise ValueError(f"{strays} A weight must be a number.")
+    weights = numbers.values
     for index in np.flatnonzero(~(weights >= 0))[:1].tolist():
         raise table.fault(index, name, "a weight must be present, and zero or more.")
     return weights
 
 
-def _learn_levels(
-    column: pl.Series, levels: list[str], weights: Floats | None, missing: Sequence[str]
-) -> Column | roles.LeftOut:
-    """Rows of weight zero have no say."""
-    read = read_levels(column, Category(column.name, levels, []), missing)
-    totals = np.bincount(read.values + 1, weights, len(levels) + 1)[1:]
-    if np.count_nonzero(totals) < 2:
-        return _CONSTANT
-    levels = [level for level, total in zip(levels, totals, strict=True) if total]
-    feature = Category(column.name, levels, (totals[totals > 0] / totals.sum()).tolist())
-    return replace(read, feature=feature) if totals.all() else read_levels(column, feature, missing)
-
-
-def _learn_values(column: Column, weights: Any, scale: str | None) -> Column | roles.LeftOut:
-    """The fill and the scale of numbers or lists."""
-    feature, known = column.feature, Statistics(column.values, weights, column.absent)
-    if not known.vary():
-        return _CONSTANT
-    if isinstance(feature, Vector):
-        feature = replace(feature, fill=known.mean().tolist()).scaled_to(known, scale)
-    else:
-        fill = known.quantiles(0.5).item()
-        offset, divisor = replace(known, fill=fill).scaling(scale or "standard")
-        feature = Number(feature.name, fill, offset.item(), divisor.item())
-    return replace(column, feature=feature)
-
-
-def _describe(feature: Feature, count: int, scale: str | None) -> str:
+def _describe(feature: Feature, count: int, scale: str) -> str:
     if isinstance(feature, Number):
-        what, fill = f"number, {_SCALED[scale or 'standard']}", f"the median, {feature.fill:.6g}"
+        what, fill = f"number, {_SCALED[scale]}", f"the median, {feature.fill:.6g}"
     elif isinstance(feature, Category):
         what, fill = f"category of {feature.width} levels", "the levels' shares"
     else:
-        what, fill = f"list of {feature.width} numbers, {_SCALED[scale or 'none']}", "the mean"
+        what, fill = f"list of {feature.width} numbers, {_SCALED[scale]}", "the mean"
     return what + (f"; {counted(count, 'missing cell')} filled with {fill}" if count else "")

@@ -1,36 +1,32 @@
 """Decides what each column is: a measurement, a category, or something to leave out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from suremeans.inputs.tables import cells
+from suremeans.inputs.tables import cells, identifiers
+from suremeans.inputs.tables.features import is_flag
+from suremeans.inputs.tables.identifiers import DATES, IDENTIFIER
+from suremeans.inputs.tables.identifiers import names_an_id as names_an_id
+from suremeans.inputs.tables.lists import Lists
 from suremeans.inputs.tables.table import Table
 from suremeans.util.text import quoted
-from suremeans.util.types import Floats
 
 FEW_LEVELS = 20  # a column with more is a category only on request
 MOST_LEVELS = 1000
+_HANDFUL = 12  # the most levels, if some are numbers and the others are not bands
 
-_THINGS = "customer|cust|client|user|member|account|patient|employee|student|subject|order|invoice"
-_OTHER_THINGS = "product|item|row|store|sample|session|transaction"
-_IDENTIFIER = re.compile(
-    rf"(^| )(id|ids|uuid|guid|identifier|ssn|sku|isbn|iban)( |$)"
-    rf"|^({_THINGS}|{_OTHER_THINGS})id$"
-    r"|(^| )(zip|zipcode|postcode|postal|plz|phone|telephone|fax)( code| number| no)?$"
-    r"|^(index|idx|row|unnamed 0|index level 0)$"
-)
-_MAYBE_IDENTIFIER = re.compile(
-    rf"(^| )(number|num|no|nr|code|key|ref|serial)$|nummer$|^({_THINGS})$"
-)
-_DATE_NAME = re.compile(r"^(date|datetime|timestamp)( |$)|(?<!to) (date|datetime|timestamp)$")
+_BAND = re.compile(r"\d ?\+|[<>≤≥]=? ?\d|\d ?(-|\u2013|to) ?\d|\d (or|and) |(over|under|than) \d")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = (
     r"(?i)^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|\d\d?:\d\d"
     rf"|\d\d?[ -]{_MONTH}[ ,-]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(\D|$)"
+)
+_PERIOD = (
+    rf"(?i)^(\d{{4}}[ -]?({_MONTH}|[qm]\d\d?)|\d{{4}}-(0\d|1[0-2])|({_MONTH}|q\d)[ -]\d{{2,4}})$"
 )
 
 
@@ -41,7 +37,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class Numeric:
-    values: Floats
+    numbers: cells.Numbers
 
 
 @dataclass(frozen=True)
@@ -49,34 +45,31 @@ class Categorical:
     levels: list[str]
 
 
-@dataclass(frozen=True)
-class Lists:
-    pass
-
-
 Role = LeftOut | Numeric | Categorical | Lists
 VARIED = LeftOut(f"text with over {FEW_LEVELS} different values")
-ADVICE = " To leave the column out or use it as text: --ignore, --categorical."
 
 
 def find_role(
     table: Table, name: str, missing: Sequence[str], *, requested: bool, categorical: bool
 ) -> Role:
-    """A `requested` column is used even if it looks like an identifier."""
+    """Of a column without lists of numbers. One that is `requested` is used if it can be."""
     column = table.cells[name]
-    if isinstance(column.dtype, pl.List | pl.Array) and column.dtype.inner.is_numeric():
-        return Lists() if column.count() else LeftOut("empty")
+    if not column.count():
+        return LeftOut("empty")
     if column.dtype.is_temporal() and not categorical:
-        return LeftOut("dates or times")
+        return LeftOut(DATES)
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         return LeftOut("neither numbers nor text")
-    if not requested and (reason := _named_otherwise(table, name)):
-        return LeftOut(reason)
-    numbers = None if categorical else cells.plain_numbers(table, name, missing)
-    if numbers and np.isnan(numbers.values).all():
-        return LeftOut("empty")
-    if numbers and (requested or not _is_zero_padded(column)):
-        return _number_role(table, name, numbers, requested)
+    called = name
+    if not table.headers[position := table.cells.get_column_index(name)].strip():
+        if not requested and 2 * column.count() < len(column):
+            return LeftOut("unnamed and mostly empty")
+        called = name if position else "id"  # as pandas' index is
+    if not categorical and (numbers := cells.plain_numbers(table, name, missing)):
+        if np.isnan(numbers.values).all() and not len(numbers.strays):
+            return LeftOut("empty")
+        if role := Numeric(numbers) if requested else _number_role(table, column, called, numbers):
+            return role
 
     text = cells.as_text(column)
     shown = _present(cells.sample(text.drop_nulls()), missing)
@@ -85,17 +78,42 @@ def find_role(
     if shown.is_empty():
         return LeftOut("empty")
     if not categorical:
-        if cells.mostly_numbers(shown) and (requested or not _is_zero_padded(shown)):
+        if _hold_numbers(shown):
             numbers = cells.read_numbers(table, name, missing)
-            if not _are_codes(column, numbers):
-                return _number_role(table, name, numbers, requested)
-        if shown.str.contains(_DATE).sum() > len(shown) / 2:
-            return LeftOut("dates or times")
-    return _text_role(text, shown, missing, requested)
+            if (
+                role := Numeric(numbers)
+                if requested
+                else _number_role(table, column, called, numbers)
+            ):
+                return role
+        is_named = identifiers.names_a_date(name) and not requested
+        if shown.str.contains(r"\d\d" if is_named else _DATE).sum() > len(shown) / 2:
+            return LeftOut(DATES)
+    return _text_role(text, shown, missing, requested) or LeftOut(_kind_of_text(called, shown))
 
 
 def _present(text: pl.Series, missing: Sequence[str]) -> pl.Series:
     return text.filter(~cells.is_missing(text, missing)).str.strip_chars()
+
+
+def _hold_numbers(shown: pl.Series) -> bool:
+    """Whether most cells are numbers, or all but a few spellings such as "not measured"."""
+    is_number = cells.are_numbers(shown)
+    if 2 * is_number.sum() >= len(shown):
+        return True
+    return (
+        shown.filter(is_number).n_unique() > _HANDFUL and shown.filter(~is_number).n_unique() <= 3
+    )
+
+
+def _number_role(table: Table, column: pl.Series, name: str, numbers: cells.Numbers) -> Role | None:
+    """None if the column is text after all."""
+    if len(numbers.strays) and _is_text(column, name, numbers):
+        return None
+    is_first = table.cells.get_column_index(column.name) == 0
+    if reason := identifiers.why_no_measure(name, numbers.values, table.stride, is_first=is_first):
+        return LeftOut(reason)
+    return None if _is_zero_padded(column) else Numeric(numbers)
 
 
 def _is_zero_padded(column: pl.Series) -> bool:
@@ -106,67 +124,32 @@ def _is_zero_padded(column: pl.Series) -> bool:
     return all(map(str.isdigit, texts)) and any(text[0] == "0" != text for text in texts)
 
 
-def _number_role(table: Table, name: str, numbers: cells.Numbers, requested: bool) -> Role:
-    values = cells.require_numbers(table, name, numbers, ADVICE)
-    if not requested and _numbers_identify(name, values[~np.isnan(values)], table.stride):
-        return LeftOut("identifier")
-    return Numeric(values)
-
-
-def _words(name: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=ID$)(?<=CUSTOMER)", " ", name)
-    return " ".join(re.findall(r"[^\W_]+", spaced.replace("#", " number"))).lower()
-
-
-def names_an_id(name: str) -> bool:
-    return bool(_IDENTIFIER.search(_words(name)))
-
-
-def _named_otherwise(table: Table, name: str) -> str | None:
-    """Why a column's name rules it out. Fractions are measurements whatever they are called."""
-    column, position = table.cells[name], table.cells.get_column_index(name)
-    is_unnamed = not table.headers[position].strip()
-    if is_unnamed and 2 * column.count() < len(column):
-        return "unnamed and mostly empty" if column.count() else "empty"
-    if names_an_id(name) or (is_unnamed and position == 0):  # as pandas' index is
-        fractions = cells.as_text(cells.sample(column)).str.contains(r"^-?\d*[.,]\d*[1-9]0*$")
-        return None if fractions.any() else "identifier"
-    return "dates or times" if _DATE_NAME.search(_words(name)) else None
-
-
-def _are_codes(column: pl.Series, numbers: cells.Numbers) -> bool:
+def _is_text(column: pl.Series, name: str, numbers: cells.Numbers) -> bool:
     """Whether the cells that are not numbers are too many and too varied to be slips."""
-    if not len(numbers.strays):
-        return False
-    if numbers.unit.isalpha() and len(numbers.strays) > max(2, len(column) / 20):  # 1st, 2nd, 3rd
-        return True
     strays = cells.as_text(column.gather(numbers.strays))
-    varied = strays.n_unique() > 5 and len(strays) > column.count() / 10
-    return varied and not cells.mostly_numbers(cells.sample(strays))
-
-
-def _numbers_identify(name: str, values: Floats, stride: float) -> bool:
-    if len(values) < 3 or (values[:100] % 1).any() or (values % 1).any() or values.min() < 0:
+    if identifiers.names_a_date(name) and cells.sample(strays).str.contains(r"\d\d").any():
+        return True
+    if (np.modf(numbers.values)[0] > 0).sum() > column.count() / 4:  # fractions are measurements
         return False
-    n, low, high = len(values) * stride, values.min(), values.max()
-    if _MAYBE_IDENTIFIER.search(_words(name)):
-        distinct = _distinct_share(values, stride)
-        return distinct == 1 or distinct > max(FEW_LEVELS / n, 0.3)
-    steps = np.diff(values)
-    if n < 20:
-        return bool(n > 4 and low <= 1 and (steps == 1).all())
-    if (steps > 0).all() and high - low < 3 * n:
+    if numbers.unit[:1].isalpha() and len(strays) > max(2, len(column) / 20):  # 1st, 2nd, 3rd
         return True
-    serial, long = high - low < 1.1 * n, low >= 1e8 and high < min(10 * low, 2.0**64)
-    if long and low > 2**53:  # too many digits to tell apart
-        return True
-    return bool((serial or long) and _distinct_share(values, stride) > 0.99)
+    varied = strays.n_unique() > 5 and len(strays) > column.count() / 10
+    return varied and 2 * cells.are_numbers(shown := cells.sample(strays)).sum() < len(shown)
 
 
-def _distinct_share(values: Floats, stride: float) -> float:
-    """A repeat is `stride` times rarer in a sample than among all the rows."""
-    distinct = len(np.unique(values))
-    return distinct / (distinct + stride * (len(values) - distinct))
+def is_handful(n_levels: int, strays: Mapping[str, int], n_cells: int) -> bool:
+    """Whether so many different cells make a category, given the counts of the strays in them.
+
+    A word that comes once is a slip, unless it is a band such as "5+". So is another currency.
+    """
+    words = {text.lower(): count for text, count in strays.items() if _is_answer(text)}
+    has_bands = any(map(_BAND.search, words))
+    most = min(FEW_LEVELS if has_bands else _HANDFUL, n_cells / 2)
+    return n_levels <= most and (has_bands or max(words.values(), default=0) > 1)
+
+
+def _is_answer(text: str) -> bool:
+    return not (cells.is_number(text) or text.lower().lstrip("+-") in ("inf", "infinity"))
 
 
 def too_many_levels(name: str, count: str) -> ValueError:
@@ -180,6 +163,8 @@ def level_role(
 ) -> Categorical | LeftOut | None:
     """From the "count" of each "text". None if the column is too varied for a category."""
     levels, present = _levels(counts, n_rows, missing)
+    if len(levels) > 1 and set(cells.as_bits(pl.Series(levels))) == {0, 1}:
+        return Categorical(levels if is_flag(levels) else ["0", "1"])
     if requested and len(levels) > MOST_LEVELS:
         raise too_many_levels(name, f"{len(levels):,}")
     if not (requested or 0 < len(levels) <= min(FEW_LEVELS, max(1, 0.7 * present))):
@@ -189,16 +174,27 @@ def level_role(
     )
 
 
-def _text_role(text: pl.Series, shown: pl.Series, missing: Sequence[str], requested: bool) -> Role:
-    if requested or cells.level_keys(shown).n_unique() <= FEW_LEVELS:
-        counts = text.drop_nulls().rename("text").value_counts()
-        if role := level_role(text.name, counts, len(text), missing, requested):
-            return role
-    if shown.str.contains(" ").sum() > len(shown) / 2:
-        return LeftOut("free text")
-    if shown.n_unique() > len(shown) / 2:
-        return LeftOut("identifier")
-    return VARIED
+def _text_role(
+    text: pl.Series, shown: pl.Series, missing: Sequence[str], requested: bool
+) -> Role | None:
+    if not requested and cells.level_keys(shown).n_unique() > FEW_LEVELS:
+        return None
+    counts = text.drop_nulls().rename("text").value_counts()
+    return level_role(text.name, counts, len(text), missing, requested)
+
+
+def _kind_of_text(name: str, shown: pl.Series) -> str:
+    """Of text that is too varied for a category."""
+    half = len(shown) / 2
+    if shown.str.contains(_PERIOD).sum() > half:
+        return DATES
+    if names_an_id(name) or shown.str.contains(r"^[-+(). /\d]{9,}$").sum() > half:
+        return IDENTIFIER
+    if cells.are_numbers(shown).sum() >= half and not _is_zero_padded(shown):
+        return "numbers mixed with text, or in several units"
+    if shown.str.contains(" ").sum() > half:
+        return "free text"
+    return IDENTIFIER if shown.n_unique() > half else VARIED.reason
 
 
 def _levels(counts: pl.DataFrame, n_rows: int, missing: Sequence[str]) -> tuple[list[str], int]:
