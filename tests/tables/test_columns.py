@@ -41,11 +41,52 @@ def learn(data, **choices):
         ("x", rng.choice(["NA", "EU", "APAC"], N), "category of 3"),
         ("x", rng.choice(["NA", "male", "female"], N), "category of 2"),
         ("x", rng.random(N) < 0.5, "category of 2"),
+        ("FIPS", rng.integers(1001, 56_045, N), "identifier"),
+        ("state_fips", rng.integers(1, 56, N), "identifier"),
+        ("created_by_id", rng.integers(1, 9, N), "identifier"),
+        ("Phone", rng.integers(2_000_000, 9_999_999, N), "identifier"),
+        ("x", [f"(555) 010-{i:04}" for i in range(N)], "identifier"),
+        ("zip", ["12345-6789", *map(str, rng.integers(10_000, 99_999, N - 1))], "identifier"),
+        ("Invoice No", 536_365 + np.arange(N) // 3, "identifier"),
+        ("index", np.arange(N) % 40, "identifier"),
+        ("x", 708_000_000 + rng.choice(10**8, N, replace=False), "identifier"),
+        ("x", rng.permutation(N) + 1, "each number once"),
+        ("Order Date", rng.integers(45_000, 45_400, N), "dates"),
+        ("date", [f"2020Q{i % 4 + 1}" for i in range(N)], "dates"),
+        ("x", 20_240_100 + rng.integers(1, 29, N), "dates"),
+        ("year", np.arange(N) + 1900, "dates"),
+        ("NO", rng.integers(4, 170, N), "number"),
+        ("index", rng.integers(80, 140, N), "number"),
+        ("phone", rng.integers(10, size=N), "number"),
+        ("SKU Count", rng.integers(1, 30, N), "number"),
+        ("ID checks", rng.integers(9, size=N), "number"),
+        ("Orders per customer ID", rng.integers(1, 30, N), "number"),
+        ("Days Since Last Order Date", rng.integers(4000, size=N), "number"),
+        ("Umsatz", rng.integers(10**8, 10**9, N), "number"),
+        ("market cap", rng.integers(10**9, 10**10, N), "number"),
+        ("rank", rng.permutation(N) + 1, "number"),
+        ("has_phone", rng.choice(["yes", "no"], N), "category of 2"),
+        ("has_id", rng.integers(2, size=N), "category of 2"),
+        ("store_id", rng.choice(["north", "south", "west"], N), "category of 3"),
+        ("x", rng.choice(["1", "2", "3", "4", "5+"], N), "category of 5"),
+        ("x", [*rng.choice(["0", "1", "2"], N - 1), "3 or more"], "category of 4"),
+        ("x", rng.choice(["1st class", "2nd class", "3rd class"], N), "category of 3"),
+        ("x", rng.choice(["< 1 year", "1 year", "2 years", "10+ years"], N), "category of 4"),
+        ("x", rng.choice(["1", "2", "3", "Don't know"], N), "category of 4"),
+        ("x", rng.choice(["[0, 10]", "[10, 20]", "[20, 30]"], N), "category of 3"),
+        ("x", rng.choice(["(0.0, 1.5]", "(1.5, 3.0]"], N), "category of 2"),
+        ("x", rng.choice(["1", "2", "3", "4", "5"], N), "number"),
     ],
 )
 def test_each_column_gets_its_role(name, values, expected):
     handling = learn({name: values, "other": np.sin(np.arange(N))})[2]
     assert next(iter(handling.values())).removeprefix("left out: ").startswith(expected)
+
+
+def test_a_ranking_after_the_names_is_a_measure():
+    ranks = np.random.default_rng(4).permutation(N) + 1
+    learnt = learn({"country": [f"L{i}" for i in range(N)], "ease": ranks}, scale="none")
+    np.testing.assert_array_equal(learnt.encoded.X[:, 0], ranks)
 
 
 @pytest.mark.parametrize(

@@ -101,8 +101,8 @@ def level_keys(text: pl.Series) -> pl.Series:
 
 def as_bits(text: pl.Series) -> Floats:
     """The numbers in a flag's spellings, such as "1", "1.0" and "TRUE", or else NaN."""
-    keys = level_keys(text).replace({"false": "0", "true": "1"})
-    return _parse(keys, ".", (), None).values
+    keys = _bare(level_keys(text)).replace({"false": "0", "true": "1"}).str.replace(",", ".")
+    return keys.cast(pl.Float64, strict=False).to_numpy()
 
 
 def as_text(column: pl.Series) -> pl.Series:

@@ -5,7 +5,7 @@ others, or alone below zero. A cap has other values close to it, so it is not ta
 """
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,8 @@ _POSSIBLE = {s * code for code in _NEAR_NINES + _REPEATS for s in (1, -1)} | {2*
 _POSSIBLE |= {-code for code in (*_ROUND, 1, 7, 8, 9, 9.9, 9.99)}
 _CODES = {stored: float(code) for code in _PLAIN | _POSSIBLE for stored in as_stored([code])}
 _FEWEST_OTHERS = 5
+_FAR = 10  # a distance at which one cell is evidence enough
+_LEAST_REACH = 50  # stands in for the spread of a column that has none
 
 
 @dataclass(frozen=True)
@@ -34,57 +36,70 @@ class _Others:
     high: float
     mean: float
     are_prices: bool  # most end in 9, as 19 and 4.99 do
+    are_round: bool  # most end in 0, or several are like -200 and -500
+
+    def resemble(self, code: float) -> bool:
+        return self.are_prices if code > 0 else self.are_round and -code in _ROUND
 
     def distance(self, code: float) -> float:
         """From the nearest of them, in units of how far that one is from their mean."""
         edge = min(max(code, self.low), self.high)
         is_next = abs(code - edge) < abs(code) / 3  # as the year 99 is to 95
-        if is_next or code == -1 or (code > 0 and self.are_prices):
+        if is_next or code == -1 or self.resemble(code):
             return 0.0
-        return abs(code - edge) / (abs(edge - self.mean) or 50)
+        return abs(code - edge) / (abs(edge - self.mean) or _LEAST_REACH)
 
     def forbid(self, code: float) -> bool:
         """Whether its sign sets it apart. -1 next to 0 is a step on a scale."""
-        return code < 0 <= self.low < self.high and (code < -1 or (self.low >= 1 and self.high > 2))
+        is_step = code == -1 and (self.low < 1 or self.high <= 2)
+        return code < 0 <= self.low < self.high and not (is_step or self.resemble(code))
 
 
 def find_codes(
-    columns: Mapping[str, Statistics], real: Collection[float]
+    columns: Mapping[str, Callable[[], Statistics]], real: Collection[float]
 ) -> dict[str, list[float]]:
     """Those of each column that has any, other than the `real` values.
 
     A code that one column shows holds for every column that it cannot belong to, in later rows too.
     """
-    surveys = {name: _survey(known) for name, known in columns.items() if _ends_in_code(known)}
+    surveys = {name: _survey(of()) for name, of in columns.items() if _may_end_in_code(of())}
     found = {name: _shown(*survey) - set(real) for name, survey in surveys.items()}
     if shown := {code for codes in found.values() for code in codes if abs(code) >= 99}:
-        for name, known in columns.items():
-            if others := (surveys.get(name) or _survey(known))[0]:
-                apart = {code for code in shown if others.distance(code) > 10}
-                found[name] = found.get(name, set()) | apart | set(filter(others.forbid, shown))
+        for name, of in columns.items():
+            if others := (surveys.get(name) or _survey(of()))[0]:
+                apart = {c for c in shown if others.forbid(c) or others.distance(c) > _FAR}
+                found[name] = found.get(name, set()) | apart
     return {name: sorted(codes) for name, codes in found.items() if codes}
 
 
-def _ends_in_code(known: Statistics) -> bool:
-    return any(end.item() in _CODES for end in known.extent)
+def _may_end_in_code(known: Statistics) -> bool:
+    """A glance at the first rows clears most columns that merely end in 99 or -1."""
+    if not (ends := [end.item() for end in known.extent if end.item() in _CODES]):
+        return False
+    first = _survey(Statistics(next(known.runs())[0][:1000]))[0]
+    if first is None or first.low == first.high:
+        return True
+    return any(first.forbid(end) or first.distance(end) for end in ends)
 
 
 def _survey(known: Statistics) -> tuple[_Others | None, collections.Counter[float]]:
     """The other values, if there are enough to judge by, and the count of each possible code."""
     counts: collections.Counter[float] = collections.Counter()
-    low, high, total, n, prices = np.inf, -np.inf, 0.0, 0, 0
+    low, high, total, n, prices, tens = np.inf, -np.inf, 0.0, 0, 0, 0
     for values, _ in known.runs():
         is_code = np.isin(values, list(_CODES))
         for code, count in zip(*np.unique(values[is_code], return_counts=True), strict=True):
             counts[_CODES[code]] += int(count)
         others = values[~is_code]
         low, high = others.min(initial=low), others.max(initial=high)
-        total, n = total + (others / known.count).sum(), n + len(others)
+        total, n = total + (others / known.count).sum(), n + len(others)  # cannot overflow
         prices += int(np.count_nonzero((others % 10 == 9) | (others % 1 > 0.945)))
+        tens += int(np.count_nonzero((others % 10 == 0) & (others != 0)))
     if n < _FEWEST_OTHERS:
         return None, counts
     mean = total * (known.count / n) if low < high else low
-    return _Others(float(low), float(high), float(mean), 2 * prices > n), counts
+    are_round = 2 * tens > n or sum(-code in _ROUND for code in counts) > 1
+    return _Others(float(low), float(high), float(mean), 2 * prices > n, are_round), counts
 
 
 def _shown(others: _Others | None, counts: collections.Counter[float]) -> set[float]:
@@ -97,4 +112,4 @@ def _shown(others: _Others | None, counts: collections.Counter[float]) -> set[fl
     ]
     if sum(counts[code] for code in apart) > 1:
         return set(apart)
-    return {c for c in apart if c in _PLAIN and (others.forbid(c) or others.distance(c) > 10)}
+    return {c for c in apart if c in _PLAIN and (others.forbid(c) or others.distance(c) > _FAR)}

@@ -138,15 +138,21 @@ def _drop_codes(stores: Mapping[str, NumberStore], options: ColumnOptions) -> It
     except ValueError:
         raise ValueError("--not-missing takes a number, such as -999.") from None
     holders: dict[float, dict[str, int]] = {}
-    for name, codes in find_codes({n: store.known for n, store in stores.items()}, real).items():
+    for name, codes in find_codes(
+        {n: store.statistics for n, store in stores.items()}, real
+    ).items():
         for code, count in stores[name].drop(codes).items():
             holders.setdefault(code, {})[name] = count
     for code, counts in sorted(holders.items()):
         yield (
-            f"{code:.15g} counts as missing, in {counted(sum(counts.values()), 'cell')} of "
+            f"{_spelled(code)} counts as missing, in {counted(sum(counts.values()), 'cell')} of "
             f"{listed(list(counts), 5)}. If it is a true value, give: "
-            + options_for("--not-missing", [f"{code:.16g}"])
+            + options_for("--not-missing", [_spelled(code)])
         )
+
+
+def _spelled(code: float) -> str:
+    return repr(code).removesuffix(".0")
 
 
 def _flag_notes(stores: Mapping[str, NumberStore]) -> Iterator[str]:
@@ -269,4 +275,6 @@ def _describe(feature: Feature, count: int, scale: str) -> str:
         what, fill = f"category of {feature.width} levels", "the levels' shares"
     else:
         what, fill = f"list of {feature.width} numbers, {_SCALED[scale]}", "the mean"
+    if not isinstance(feature, Vector) and feature.codes:
+        what += f"; {' or '.join(map(_spelled, feature.codes))} counts as missing"
     return what + (f"; {counted(count, 'missing cell')} filled with {fill}" if count else "")

@@ -13,6 +13,7 @@ from suremeans.util.text import quoted
 
 SHORT = 3  # numbers, as in a position or a colour
 _FEWEST_BYTES = 16  # of an embedding of whole numbers
+_MOST_BANDS = 20
 _GLANCE = 200  # cells
 
 _NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|-?inf|nan|null|none|\.\.\.)"
@@ -59,6 +60,9 @@ def kind_of(column: pl.Series, missing: Sequence[str] = ()) -> Lists | None:
     if not len(lengths := lengths[lengths > 0]):
         return None
     width = np.bincount(lengths).argmax()
+    is_handful = shown.n_unique() <= min(len(shown) / 3, _MOST_BANDS)
+    if column.dtype == pl.String and width <= SHORT and is_handful:  # bands, such as [0, 10]
+        return None
     if (lengths == width).mean() < (0.9 if is_whole else 0.6):
         return Lists.RAGGED
     if is_whole:

@@ -1,7 +1,6 @@
 """Holds all rows of one column, which come a run at a time, and learns its feature from them."""
 
 import collections
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -44,6 +43,7 @@ class NumberStore:
         self._values = sampled.values if table.is_whole else reserve(np.float64, n)
         self._absent = reserve(bool, n)
         self._codes: list[float] | None = None
+        self._has_unit = bool(sampled.unit)
         self.strays: Strays | None = None
         self.n_flagged, self.first_flagged = 0, ""
 
@@ -58,8 +58,8 @@ class NumberStore:
             self.first_flagged = run.cells[int(numbers.flagged[0]), self._name].strip()
         self.n_flagged += len(numbers.flagged)
 
-    @functools.cached_property
-    def known(self) -> Statistics:
+    def statistics(self) -> Statistics:
+        """They are not kept, since those of a short column hold a copy of it."""
         return Statistics(self._values, self._weights, self._absent)
 
     def count_levels(self) -> int:
@@ -87,15 +87,14 @@ class NumberStore:
                 values = np.where(found, np.nan, values)
             self._values[rows], self._absent[rows] = values, np.isnan(values)
         self._codes = codes
-        del self.known
         return +counts
 
     def learn(self, scale: str) -> Column | roles.LeftOut:
-        known = self.known
+        known = self.statistics()
         if not known.vary():
             return _CONSTANT
-        spans_unit = [end.item() for end in known.extent] == [0, 1]
-        if spans_unit and not any((values % 1).any() for values, _ in known.runs()):
+        may_be_flag = [end.item() for end in known.extent] == [0, 1] and not self._has_unit
+        if may_be_flag and not any((values % 1).any() for values, _ in known.runs()):
             return self._as_flag()
         fill = known.quantiles(0.5).item()
         offset, divisor = replace(known, fill=fill).scaling(scale)
