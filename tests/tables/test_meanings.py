@@ -289,15 +289,19 @@ TOKENS = rng.integers(30_000, size=(N, 8))
 TAGS = [list(range(int(age % 4))) for age in AGES]
 
 
-@pytest.mark.parametrize("other", [VECTORS[::-1], TOKENS, TAGS], ids=["floats", "tokens", "ragged"])
+@pytest.mark.parametrize(
+    "other", [TOKENS, TOKENS.repeat(2, axis=1) % 2, TAGS], ids=["tokens", "mask", "ragged"]
+)
 def test_a_second_column_of_lists_needs_a_choice(learn, other):
-    table = {"my text": VECTORS, "other": other}
+    table = {"other": other, "my text": VECTORS}
     with pytest.raises(ValueError, match=r"--columns 'my text'$"):
         learn(table, "parquet")
     np.testing.assert_array_equal(matrix(learn(table, "parquet", ignore=["other"])), VECTORS)
 
 
 def test_short_lists_and_tags_do_not_take_over(learn):
+    rare = with_cells([None] * N, {row: VECTORS[row].tolist() for row in range(0, N, 9)})
+    assert "mostly empty" in learn({"age": AGES, "v": rare}, "parquet").handling["v"]
     table = {"age": AGES, "at": VECTORS[:, :2] * 1e5, "tags": TAGS, "tokens": TOKENS}
     found, measures = learn(table, "parquet"), np.column_stack([AGES, VECTORS[:, :2]])
     np.testing.assert_allclose(matrix(found), (measures - measures.mean(0)) / measures.std(0))

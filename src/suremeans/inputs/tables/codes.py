@@ -36,7 +36,7 @@ class _Others:
     high: float
     mean: float
     are_prices: bool  # most end in 9, as 19 and 4.99 do
-    are_round: bool  # most end in 0, or several are like -200 and -500
+    are_round: bool  # most are multiples of 50, or several are like -200 and -500
 
     def resemble(self, code: float) -> bool:
         return self.are_prices if code > 0 else self.are_round and -code in _ROUND
@@ -85,7 +85,7 @@ def _may_end_in_code(known: Statistics) -> bool:
 def _survey(known: Statistics) -> tuple[_Others | None, collections.Counter[float]]:
     """The other values, if there are enough to judge by, and the count of each possible code."""
     counts: collections.Counter[float] = collections.Counter()
-    low, high, total, n, prices, tens = np.inf, -np.inf, 0.0, 0, 0, 0
+    low, high, total, n, prices, fifties = np.inf, -np.inf, 0.0, 0, 0, 0
     for values, _ in known.runs():
         is_code = np.isin(values, list(_CODES))
         for code, count in zip(*np.unique(values[is_code], return_counts=True), strict=True):
@@ -94,22 +94,23 @@ def _survey(known: Statistics) -> tuple[_Others | None, collections.Counter[floa
         low, high = others.min(initial=low), others.max(initial=high)
         total, n = total + (others / known.count).sum(), n + len(others)  # cannot overflow
         prices += int(np.count_nonzero((others % 10 == 9) | (others % 1 > 0.945)))
-        tens += int(np.count_nonzero((others % 10 == 0) & (others != 0)))
+        fifties += int(np.count_nonzero((others % 50 == 0) & (others != 0)))
     if n < _FEWEST_OTHERS:
         return None, counts
     mean = total * (known.count / n) if low < high else low
-    are_round = 2 * tens > n or sum(-code in _ROUND for code in counts) > 1
+    are_round = 2 * fifties > n or sum(-code in _ROUND for code in counts) > 1
     return _Others(float(low), float(high), float(mean), 2 * prices > n, are_round), counts
 
 
 def _shown(others: _Others | None, counts: collections.Counter[float]) -> set[float]:
     if others is None:
         return set()
-    apart = [
-        code
-        for code in counts
-        if others.forbid(code) or others.distance(code) > (2 if code in _PLAIN else 5)
-    ]
+
+    def is_apart(code: float) -> bool:
+        is_likely = code in _PLAIN or (counts[code] >= 5 and code != -100)  # a floor of percentages
+        return others.forbid(code) or others.distance(code) > (2 if is_likely else 5)
+
+    apart = list(filter(is_apart, counts))
     if sum(counts[code] for code in apart) > 1:
         return set(apart)
     return {c for c in apart if c in _PLAIN and (others.forbid(c) or others.distance(c) > _FAR)}

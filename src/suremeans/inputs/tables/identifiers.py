@@ -34,14 +34,16 @@ _DATE = re.compile(r"^(date|datetime|timestamp)( |$)|(?<!to) (date|datetime|time
 _TIME = re.compile(r"(^| )(year|yr|time|ts|epoch|created|updated)( |$)")
 # "Orders per customer ID" and "days since last order date" are not what their last words say.
 _DERIVED = re.compile(
-    r"^(n|num|count|total|sum|mean|avg|average|min|max|days|weeks|months|years) "
+    r"^(n|num|count|distinct|total|sum|mean|avg|average|min|max|days|weeks|months|years) |^time to "
     r"|^(number|no|lines) of | (per|since|until|before|after) |(?<!ed) by "
 )
-_QUANTITY = re.compile(
-    r"(^| )(count|total|sum|amount|value|price|cost|revenue|sales|income|profit|spend|budget|gross"
-    r"|turnover|assets|debt|balance|cap|gdp|population|pop|area|volume|size|length|bytes|views|age"
-    r"|days|score|rank|ranking|usd|eur|gbp)s?( [0-9]+)?$"
+_QUANTITIES = (
+    "count|total|sum|amount|value|price|cost|revenue|sales|income|profit|spend|budget|gross|rank"
+    "|turnover|assets|debt|balance|cap|gdp|population|pop|area|volume|size|length|bytes|views|age"
+    "|days|score|ranking|usd|eur|gbp"
 )
+_QUANTITY = re.compile(rf"(^| )({_QUANTITIES})s?( [0-9]+)?$")
+_MAYBE_QUANTITY = re.compile(rf"(^| )({_QUANTITIES})s? |[a-z]{3}(?<![siu])s$")
 
 
 def _words(name: str) -> str:
@@ -71,7 +73,8 @@ def why_no_measure(name: str, values: Floats, stride: float, *, is_first: bool) 
     values = values[~np.isnan(values)]
     if not len(values) or _names_a_quantity(words):
         return None
-    if (is_date_name and np.median(values) >= 1000) or _are_days(values):
+    least = 2 if " " not in words else 1000  # "date range" may be a few days
+    if (is_date_name and np.quantile(values, 0.75) >= least) or _are_days(values):
         return DATES
     if (values != np.floor(values)).any() or (values.min() >= 0 and values.max() <= 1):
         return None
@@ -79,7 +82,9 @@ def why_no_measure(name: str, values: Floats, stride: float, *, is_first: bool) 
         return IDENTIFIER
     if len(values) < 0.9 * n_rows or values.min() < 0:
         return None
-    reason = _serial(values, stride) or _long(values, stride)
+    reason = _serial(values, stride)
+    if not (reason or _MAYBE_QUANTITY.search(words)):
+        reason = _long(values, stride)
     if reason == _NUMBERING and not is_first:  # where a ranking is the likelier
         return None
     return DATES if reason and _TIME.search(words) else reason

@@ -138,9 +138,8 @@ def _drop_codes(stores: Mapping[str, NumberStore], options: ColumnOptions) -> It
     except ValueError:
         raise ValueError("--not-missing takes a number, such as -999.") from None
     holders: dict[float, dict[str, int]] = {}
-    for name, codes in find_codes(
-        {n: store.statistics for n, store in stores.items()}, real
-    ).items():
+    found = find_codes({name: store.statistics for name, store in stores.items()}, real)
+    for name, codes in found.items():
         for code, count in stores[name].drop(codes).items():
             holders.setdefault(code, {})[name] = count
     for code, counts in sorted(holders.items()):
@@ -181,26 +180,24 @@ def _find_roles(
     """The columns that may be of use. `handling` gets a line for every column, in their order."""
     categorical, requested = set(table.find(options.categorical)), set(table.find(options.columns))
     set_aside = _set_aside(table, options, requested | categorical)
-    wanted, found = requested | categorical, dict[str, roles.Role]()
+    wanted = requested | categorical
     for name in table.cells.columns:
         is_open = name in wanted or not (requested or name in set_aside)
         handling[name] = "used" if is_open else set_aside.get(name, "left out: not in --columns")
     names = [name for name, what in handling.items() if what == "used"]
-    for name in names:
-        if name not in categorical and (kind := lists.kind_of(table.cells[name], options.missing)):
-            found[name] = kind
-    if not requested:
-        found |= _beside_lists(table, found, [name for name in names if name not in categorical])
+    free = [name for name in names if name not in categorical]
+    kinds = {n: kind for n in free if (kind := lists.kind_of(table.cells[n], options.missing))}
+    found = kinds | ({} if requested else _beside_embedding(table, kinds, free))
     for name in (name for name in names if name not in found):
         found[name] = roles.find_role(
             table, name, options.missing, requested=name in wanted, categorical=name in categorical
         )
-    has_others = any(isinstance(r, roles.Numeric | roles.Categorical) for r in found.values())
+    if not requested and any(
+        isinstance(r, roles.Numeric | roles.Categorical) for r in found.values()
+    ):
+        found |= {name: roles.LeftOut(kind.doubt) for name, kind in kinds.items() if kind.doubt}
     for name in names:
-        role = found[name]
-        if isinstance(role, Lists) and role.is_doubtful and has_others and name not in wanted:
-            role = roles.LeftOut(role.value)
-        if not isinstance(role, roles.LeftOut):
+        if not isinstance(role := found[name], roles.LeftOut):
             yield name, role
         elif name in wanted:
             raise ValueError(f"Column {quoted(name)} cannot be used: {role.reason}.")
@@ -208,21 +205,20 @@ def _find_roles(
             handling[name] = f"left out: {role.reason}"
 
 
-def _beside_lists(
-    table: Table, found: Mapping[str, roles.Role], names: Sequence[str]
+def _beside_embedding(
+    table: Table, kinds: Mapping[str, Lists], names: Sequence[str]
 ) -> dict[str, roles.Role]:
     """The columns that give way to an embedding, whose small numbers they would drown."""
-    if len(found) > 1 and Lists.EMBEDDING in found.values():
-        best = next(name for name, kind in found.items() if kind is Lists.EMBEDDING)
+    embeddings = [n for best in (Lists.EMBEDDING, Lists.BYTES) for n in kinds if kinds[n] is best]
+    if not embeddings:
+        return {}
+    if len(kinds) > 1:
         raise ValueError(
-            f"{table.parts[0].name} has several columns of lists: {listed(list(found))}.\n"
-            f"Choose what to cluster by, as in: {options_for('--columns', [best])}"
+            f"{table.parts[0].name} has several columns of lists: {listed(list(kinds))}.\n"
+            f"Choose what to cluster by, as in: {options_for('--columns', embeddings[:1])}"
         )
-    for name, kind in found.items():
-        if kind is Lists.EMBEDDING:
-            reason = f"the embedding {quoted(name)} is clustered alone (--columns overrides)"
-            return {other: roles.LeftOut(reason) for other in names if other != name}
-    return {}
+    reason = f"the embedding {quoted(embeddings[0])} is clustered alone (--columns overrides)"
+    return {name: roles.LeftOut(reason) for name in names if name not in kinds}
 
 
 def _in_use(

@@ -29,46 +29,58 @@ _WRAPPERS = r"^(?:array|tensor)\(([^)]*\])[^\]]*$|np\.\w+\(([^)]*)\)"
 
 
 class Lists(enum.Enum):
-    """What a column's lists seem to be. The value is a reason to leave it out."""
+    """What a column's lists seem to be."""
 
-    EMBEDDING = "an embedding"
-    MEASURES = "short lists"
-    WHOLE = "lists of whole numbers, such as tags or tokens (--columns overrides)"
-    RAGGED = "lists of different lengths"
+    EMBEDDING = enum.auto()
+    BYTES = enum.auto()  # a quantised embedding, or pixels
+    MEASURES = enum.auto()
+    WHOLE = enum.auto()
+    RAGGED = enum.auto()
+    RARE = enum.auto()
 
     @property
-    def is_doubtful(self) -> bool:
-        return self in (Lists.WHOLE, Lists.RAGGED)
+    def doubt(self) -> str | None:
+        """Why other columns are better to cluster by."""
+        return {
+            Lists.WHOLE: "lists of whole numbers, such as tags or tokens (--columns overrides)",
+            Lists.RAGGED: "lists of different lengths",
+            Lists.RARE: "mostly empty lists (--columns overrides)",
+        }.get(self)
 
 
 def kind_of(column: pl.Series, missing: Sequence[str] = ()) -> Lists | None:
     """None unless it holds lists of numbers."""
-    if not (column.dtype == pl.String or _is_stored(column)):
+    is_text = column.dtype == pl.String
+    if not (is_text or _is_stored(column)) or (is_text and _starts_with_numbers(column)):
         return None
     shown = column.drop_nulls()
     shown = shown.gather_every(len(shown) // _GLANCE + 1)
-    if column.dtype == pl.String:
-        if not shown.str.contains(r"[\[{(]|\d[\s,;]+-?\d\.\d").any():
-            return None
+    share = column.count() / len(column) / max(1, len(shown))  # of the rows, for each one shown
+    if is_text:
         shown = _unwrapped(shown.filter(~cells.is_missing(shown, missing)))
         if 2 * shown.str.contains(_LIST).sum() <= len(shown):
             return None
         is_whole, lists = not shown.str.contains(r"\d\.|\.\d|\de").any(), _parsed(shown)
     else:
-        is_whole, lists = column.dtype.inner.is_integer(), shown.cast(pl.List(pl.Float64))  # type: ignore[attr-defined]
+        is_whole, lists = shown.explode().dtype.is_integer(), shown.cast(pl.List(pl.Float64))
     lengths = lists.list.len().to_numpy()
     if not len(lengths := lengths[lengths > 0]):
         return None
     width = np.bincount(lengths).argmax()
-    is_handful = shown.n_unique() <= min(len(shown) / 3, _MOST_BANDS)
-    if column.dtype == pl.String and width <= SHORT and is_handful:  # bands, such as [0, 10]
-        return None
+    if is_text and width <= SHORT and shown.n_unique() <= min(len(shown) / 3, _MOST_BANDS):
+        return None  # a handful of bands, such as [0, 10]
     if (lengths == width).mean() < (0.9 if is_whole else 0.6):
         return Lists.RAGGED
+    if share * len(lengths) < 0.5:
+        return Lists.RARE
     if is_whole:
-        are_bytes = lists.explode().is_between(-128, 255).all()
-        return Lists.EMBEDDING if are_bytes and width >= _FEWEST_BYTES else Lists.WHOLE
+        are_bytes = width >= _FEWEST_BYTES and lists.explode().is_between(-128, 255).all()
+        return Lists.BYTES if are_bytes else Lists.WHOLE
     return Lists.EMBEDDING if width > SHORT else Lists.MEASURES
+
+
+def _starts_with_numbers(text: pl.Series) -> bool:
+    return all(cell and cells.is_number(cell) for cell in text.head(2))
 
 
 def _is_stored(column: pl.Series) -> bool:

@@ -43,7 +43,7 @@ class Strays:
             what = "infinite"
         first = table.fault(int(numbers.strays[0]), name, f"{quoted(text[0])} is {what}")
         fix = "Correct the cells."
-        if numbers.strays[0] == 0:
+        if numbers.strays[0] == 0 and table.style.is_typed:
             has_header = table.headers[0] != unnamed(0)
             other = "delete a row of units" if has_header else "give --header-row"
             fix = f"Correct the cells, or {other}."
