@@ -33,7 +33,7 @@ from suremeans.util.scratch import gathered, reserver
 from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats
 
-_MOST_ADVISED = 40  # levels, for --categorical to be worth a mention
+_MOST_ADVISED = 25  # levels, for --categorical to be worth a mention
 _SCALED = {
     "standard": "standardised",
     "robust": "scaled by its quartiles",
