@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import reference
 from scipy import sparse
+from sklearn.metrics import silhouette_score
 
 from suremeans import choose_k
 from suremeans.backends.cpu.shard import Shard
@@ -85,3 +86,34 @@ def test_a_short_time_limit_sweeps_a_sample(monkeypatch):
     assert counts.count(len(X)) < 6
     assert choice.costs[4] == pytest.approx(reference.cost(X, choice.centers), rel=0.1)
     reference.assert_nearest(X, choice.centers, choice.labels)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_silhouette_is_scikit_learns(store, metric):
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    X[0] = 40  # alone in its cluster
+    for k in 2, 5:
+        choice = choose_k(store(X), [k], metric=metric)
+        expected = silhouette_score(X, choice.labels, metric=metric)
+        assert choice.silhouettes[0] == pytest.approx(expected, abs=1e-7)
+
+
+def test_the_silhouette_of_a_sample_passes_over_weightless_rows():
+    X, weights = np.random.default_rng(0).normal(size=(6000, 2)), np.arange(6000) % 2
+    X[weights == 0] += 50
+    for n in 6000, 800:
+        choice = choose_k(X[:n], [3], sample_weight=weights[:n])
+        expected = silhouette_score(X[1:n:2], choice.labels[1::2])
+        assert choice.silhouettes[0] == pytest.approx(expected, abs=0.02 if n > 800 else 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_chosen_cost_is_that_of_the_chosen_centres(seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(150, 3)), 10 ** rng.uniform(-6, 6, 150)
+    for given, options in (X, {}), ([X[:70], X[70:]], {}), (X, {"time_limit": 0}):
+        choice = choose_k(given, range(28, 33), sample_weight=weights, **options)
+        cost = np.square(X - choice.centers[choice.labels]).sum(axis=1) @ weights
+        assert choice.costs[choice.ks == choice.k] == pytest.approx(cost, rel=1e-9)
+        assert (np.diff(choice.costs) <= 0).all()

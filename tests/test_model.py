@@ -94,7 +94,7 @@ def test_damage_is_never_read_as_a_model(fitted, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"version": 2}, "newer"), ({"numbers": [0]}, "damaged")]
+    ("change", "message"), [({"version": 3}, "newer"), ({"numbers": [0]}, "damaged")]
 )
 def test_a_newer_or_inconsistent_model_is_refused(tmp_path, change, message):
     with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile(tmp_path / "m", "w") as new:

@@ -45,7 +45,8 @@ def test_the_result_agrees_with_pandas(run):
     assert result["sizes"] == out.cluster.value_counts().sort_index().tolist()
     assert result["cost"] == pytest.approx(squared.sum())
     np.testing.assert_allclose(out.distance**2, squared)
-    np.testing.assert_allclose(pd.DataFrame(result["centers"]), numbers.groupby(out.cluster).mean())
+    pivot = out.groupby("cluster")[result["columns"]].mean()
+    np.testing.assert_allclose(pd.DataFrame(result["centers"]), pivot)
 
 
 def test_python_and_the_command_are_the_same_code(run):

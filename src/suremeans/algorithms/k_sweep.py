@@ -21,6 +21,7 @@ from suremeans.algorithms.ending import Solution
 from suremeans.algorithms.lloyd import lloyd
 from suremeans.algorithms.search.stand_ins import cells
 from suremeans.algorithms.settings import Settings
+from suremeans.algorithms.silhouette import silhouettes
 from suremeans.algorithms.solve import solve, summary_of
 from suremeans.backends.protocol import PerRow, Resident, Streamed
 from suremeans.progress import Listener, Monitor
@@ -29,10 +30,10 @@ from suremeans.util.types import Floats, Integers
 DEFAULT_KS = range(2, 11)
 MOST_K = 1000  # in a sweep
 _AHEAD = 3
-# Evenly spread rows have elbows too: up to 2.1 in a cube, at k = 8, where the silhouette is low.
+# Evenly spread rows have elbows too: up to 2.1 in a cube, at k = 8, where the separation is low.
 _SHARP, _BLUNT, _APART = 2.5, 1.8, 0.57
 _SHARPEST = 99.0
-_SAMPLE = 512
+SILHOUETTE_ROWS = 512
 _SWEPT_ROWS = 1 << 17  # of a stream
 
 
@@ -46,10 +47,12 @@ class Choice:
     clear : bool
         False when no k stands out; `k` is then only the best of a weak field.
     ks, costs, elbows, silhouettes : ndarray
-        One entry for each k tried. Costs never rise with k. The silhouette compares the
-        distances to the two nearest centres, on a sample of rows.
+        One entry for each k tried. Costs never rise with k. The silhouette is the usual one, of
+        the distances between rows, on a sample of up to 512.
     centers, labels : ndarray
         The clustering at `k`.
+    rivals : tuple of int
+        Other values of k that stand out.
     """
 
     __module__ = "suremeans"  # the path that pickles name
@@ -62,6 +65,7 @@ class Choice:
     silhouettes: Floats
     centers: Floats
     labels: PerRow = None
+    rivals: tuple[int, ...] = ()
 
     @property
     def verdict(self) -> str:
@@ -71,8 +75,8 @@ class Choice:
                 f"The data has no clear k from {self.ks[0]} to {self.ks[-1]}. "
                 f"k = {self.k} is used, but the evidence for it is weak."
             )
-        rivals = [str(k) for k in self.ks[_stand_out(self.elbows, self.silhouettes)] if k != self.k]
-        also = f" Also worth a look: k = {', '.join(rivals)}." if rivals else ""
+        rivals = ", ".join(map(str, self.rivals))
+        also = f" Also worth a look: k = {rivals}." if rivals else ""
         return f"k = {self.k} stands out: further clusters gain much less.{also}"
 
 
@@ -108,7 +112,10 @@ def sweep(
         del summary
         final = replace(settings, k=choice.k, time_limit=monitor.seconds_left())
         best = solve(points, final, rng, listener)
-        return best, replace(choice, centers=best.centers)
+        estimates = _around(
+            choice.costs, choice.ks.tolist().index(choice.k), best.cost * points.metric.loss_unit
+        )
+        return best, replace(choice, costs=estimates, centers=best.centers)
 
     monitor.report("start", math.nan, 0)
     needed = sorted({j for k in ks for j in range(k - 1, k + _AHEAD + 1) if 0 < j <= points.count})
@@ -119,17 +126,46 @@ def sweep(
         monitor.report("start", math.nan, len(costs) / len(needed))
     _keep_falling(rows, centers, costs)
     elbows = np.array([_elbow(costs, k, rows.count) for k in ks])
-    sample = rows if rows.count <= _SAMPLE else rows.subsets.sample(_SAMPLE, rng)
-    silhouettes = np.array([_silhouette(sample, centers[k]) for k in ks])
-    k, clear = _pick(ks, elbows, silhouettes)
+    sample = _sample(rows, rng)
+    stands_out = elbows >= [
+        _BLUNT if _separation(sample, centers[k]) >= _APART else _SHARP for k in ks
+    ]
+    k = _pick(ks, elbows, stands_out)
 
     final = replace(settings, k=k, init=lambda: centers[k], effort=settings.level or "textbook")
     best = solve(points, replace(final, time_limit=monitor.seconds_left()), rng, listener)
+    if rows is points and best.cost > costs[k]:  # a search is not sure to gain, but a descent is
+        descent = replace(final, effort="textbook", time_limit=monitor.seconds_left())
+        best = min(best, solve(points, descent, rng), key=lambda found: found.cost)
+    centers[k] = best.centers
     if rows is points:
-        centers[k], costs[k] = best.centers, best.cost
-        _keep_falling(points, centers, costs)
-    in_order = np.array([costs[j] for j in ks]) * points.metric.loss_unit
-    return best, Choice(k, clear, np.array(ks), in_order, elbows, silhouettes, best.centers)
+        later = {j: cost for j, cost in costs.items() if j > k} | {k: best.cost}
+        _keep_falling(points, centers, later)
+        costs |= later
+    in_order = _around(np.array([costs[j] for j in ks]), ks.index(k), best.cost)
+    evidence = (
+        in_order * points.metric.loss_unit,
+        elbows,
+        silhouettes(sample, [centers[j] for j in ks]),
+    )
+    rivals = tuple(j for j in itertools.compress(ks, stands_out) if j != k)
+    is_clear = bool(stands_out.any())
+    return best, Choice(k, is_clear, np.array(ks), *evidence, best.centers, rivals=rivals)
+
+
+def _around(costs: Floats, chosen: int, cost: float) -> Floats:
+    """The true cost at the chosen place, and estimates that fall towards it and on from it."""
+    before, after = np.maximum(costs[:chosen], cost), np.minimum(costs[chosen + 1 :], cost)
+    return np.concatenate([before, [cost], after])
+
+
+def _sample(rows: Resident, rng: np.random.RandomState) -> Resident:
+    if rows.count > SILHOUETTE_ROWS:
+        return rows.subsets.sample(SILHOUETTE_ROWS, rng)
+    if rows.count == rows.shape[0]:
+        return rows
+    ids = np.flatnonzero(rows.weights_of(np.arange(rows.shape[0]))).astype(np.uint32)
+    return rows.subsets.of(ids, rows.weights_of(ids))
 
 
 def _affordable(
@@ -142,22 +178,16 @@ def _affordable(
     if time_limit is None:
         return points
     share = 0.5e9 * time_limit / sum(points.timings(k).partition for k in ks)
-    size = int(max(min(share, 1) * points.count, 16 * ks[-1], 4 * _SAMPLE))
+    size = int(max(min(share, 1) * points.count, 16 * ks[-1], 4 * SILHOUETTE_ROWS))
     sample = points.subsets.sample(size, rng) if size < points.count / 2 else points
     return sample if sample.count >= ks[-1] else points
 
 
-def _pick(ks: Sequence[int], elbows: Floats, silhouettes: Floats) -> tuple[int, bool]:
-    """The best k, and whether it is clear."""
-    plausible = _stand_out(elbows, silhouettes)
-    if plausible.any():
-        return ks[int((elbows * plausible).argmax())], True
+def _pick(ks: Sequence[int], elbows: Floats, stands_out: NDArray[np.bool]) -> int:
+    if stands_out.any():
+        return ks[int((elbows * stands_out).argmax())]
     # Small differences are noise, and fewer clusters are easier to explain.
-    return 1 if ks[0] == 1 else ks[int((elbows >= 0.8 * elbows.max()).argmax())], False
-
-
-def _stand_out(elbows: Floats, silhouettes: Floats) -> NDArray[np.bool]:
-    return elbows >= np.where(silhouettes >= _APART, _BLUNT, _SHARP)
+    return 1 if ks[0] == 1 else ks[int((elbows >= 0.8 * elbows.max()).argmax())]
 
 
 def _merge_downwards(
@@ -227,7 +257,8 @@ def _elbow(costs: dict[int, float], k: int, n: int) -> float:
     return min(_SHARPEST, gain(k) / (ahead + luck))
 
 
-def _silhouette(sample: Resident, centers: Floats) -> float:
+def _separation(sample: Resident, centers: Floats) -> float:
+    """The mean of 1 − (a row's distance to the nearest centre) / (that to the next)."""
     if len(centers) == 1:
         return 0.0
     own, other = np.sort(sample.distances(centers, np.dtype(np.float64)))[:, :2].T

@@ -63,7 +63,7 @@ def fit_table(
     metric, size_min, size_max, effort, time_limit, callback, n_threads
         As for `KMeans`. Polars, which reads the table, has its own threads.
     align_to : Model, default=None
-        An earlier model, whose cluster numbers are kept.
+        An earlier model, whose numbers go to the clusters that succeed its own.
     seed : int, default=0
     certify : bool, default=False
         Whether to spend up to 10 seconds proving how far the cost can be from the least possible.
@@ -71,7 +71,8 @@ def fit_table(
     Returns
     -------
     Segmentation
-        With `model`, `labels`, `distances`, `cost`, `handling`, `choice` and `warnings`.
+        With `model`, `labels`, `distances`, `cost`, `centers`, `handling`, `choice`, `notes` and
+        `warnings`.
 
     Examples
     --------

@@ -21,10 +21,11 @@ from suremeans.api.clusters import labelled
 from suremeans.backends.cpu.build import METRICS
 from suremeans.backends.protocol import Points
 from suremeans.inputs.checks import as_centers
-from suremeans.inputs.data import Gaps, open_data, seen_through
+from suremeans.inputs.data import Seen, open_data, seen_through
 from suremeans.inputs.entry import Resources, load_matrix, open_points
 from suremeans.inputs.matrices import as_matrix, center_type
 from suremeans.inputs.options import check_options
+from suremeans.inputs.tables.baseline import Baseline, ColumnSummary, input_width
 from suremeans.inputs.tables.features import (
     Category,
     Encoded,
@@ -41,7 +42,7 @@ from suremeans.util.text import rounded
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers, Labels
 
-VERSION = 1
+VERSION = 2
 _FORMAT = "suremeans model"
 _KINDS: dict[str, type[Feature]] = {"number": Number, "category": Category, "vector": Vector}
 
@@ -118,6 +119,8 @@ class Model:
     reach: Reach = field(default_factory=Reach)
     missing: tuple[str, ...] = ()  # further spellings of a missing value
     metric: str = "euclidean"
+    baseline: Baseline | None = None
+    retired: int = 0  # numbers below this were given by the models that this one is aligned to
 
     @classmethod
     def from_centers(
@@ -156,6 +159,11 @@ class Model:
         return len(self.cluster_centers_)
 
     @property
+    def unused_number(self) -> int:
+        """The lowest cluster number above all that this model and its predecessors have given."""
+        return max(self.retired, int(self.numbers[-1]) + 1)
+
+    @property
     def columns(self) -> list[str]:
         """The names of the columns used. An array's are their positions."""
         first = self.features[0]
@@ -176,7 +184,7 @@ class Model:
         Encoded
             With the matrix in `X`.
         """
-        rows, gaps = seen_through(open_data(data, self.missing), self.features, self.missing)
+        rows, gaps, _ = seen_through(open_data(data, self.missing), self.features, self.missing)
         if rows.whole is None and not rows.is_sparse:
             require_few_values(*rows.shape)
         return Encoded(load_matrix(rows, Resources()), self.features, *gaps())
@@ -199,7 +207,7 @@ class Model:
         return Prediction(labels, distances, found.cost, found.filled, found.warnings)
 
     def predict(self, data: Any, *, n_threads: int | None = None) -> Labels:
-        """Label the rows. Unseen categories and distant rows give a `UserWarning`.
+        """Label the rows. Unseen categories, moved columns and distant rows give a `UserWarning`.
 
         Parameters
         ----------
@@ -266,6 +274,8 @@ class Model:
             "reach": asdict(self.reach),
             "missing": self.missing,
             "metric": self.metric,
+            "baseline": self.baseline and [self.baseline.count, self.baseline.summaries.tolist()],
+            "retired": self.retired,
         }
         with zipfile.ZipFile(stream, "w") as archive:  # undated, so that equal models are equal
             archive.writestr(zipfile.ZipInfo("model.json"), json.dumps(header, allow_nan=False))
@@ -273,20 +283,22 @@ class Model:
                 np.save(member, self.cluster_centers_, allow_pickle=False)
 
 
-def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Points, Gaps]:
+def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Points, Seen]:
     """The rows of `open_data` as the model sees them."""
     if n_threads is not None:
         check_options("Model", {"n_threads": n_threads})
-    rows, gaps = seen_through(data, model.features, model.missing)
+    seen = seen_through(data, model.features, model.missing)
     resources = Resources(Threads(n_threads))
-    return open_points(rows, None, model.metric, resources, model.n_clusters).points, gaps
+    return open_points(seen.rows, None, model.metric, resources, model.n_clusters).points, seen
 
 
 def assigned(model: Model, data: Any, n_threads: int | None = None) -> Prediction:
     """For the rows of `open_data`. If they are many, the labels and distances are `Mapped`."""
-    points, gaps = _opened(model, data, n_threads)
+    points, seen = _opened(model, data, n_threads)
     labels, distances, cost = labelled(points, model.cluster_centers_, model.numbers)
-    filled, warnings = gaps()
+    filled, warnings = seen.gaps()
+    if model.baseline:
+        warnings += model.baseline.warnings(seen.sample(), model.features)
     warnings += model.reach.warnings(distances)
     return Prediction(labels, distances, cost * points.metric.loss_unit, filled, warnings)
 
@@ -353,4 +365,19 @@ def _checked(header: Any, centers: Any) -> Model:
         _require(all(s is None or np.isfinite(s).sum() == feature.width for s in settings))
     centers = np.ascontiguousarray(centers, np.float32 if centers.itemsize == 4 else np.float64)
     centers, missing = METRICS[header["metric"]].project(centers), map(str, header["missing"])
-    return Model(centers, features, numbers, reach, tuple(missing), header["metric"])
+    baseline, retired = None, 0
+    if header["version"] >= 2:
+        baseline = header["baseline"] and _checked_baseline(features, *header["baseline"])
+        _require(isinstance(retired := header["retired"], int) and 0 <= retired < 2**31)
+    return Model(
+        centers, features, numbers, reach, tuple(missing), header["metric"], baseline, retired
+    )
+
+
+def _checked_baseline(features: Sequence[Feature], count: int, lines: Any) -> Baseline:
+    summaries = np.array(lines, np.float64)
+    _require(summaries.shape == (input_width(features), len(ColumnSummary._fields)))
+    present, nonzero = summaries.T[:2]
+    _require(np.isfinite(summaries).all() and nonzero.min() >= 0)
+    _require((nonzero <= present).all() and present.max() <= count < 2**31)
+    return Baseline(int(count), summaries)

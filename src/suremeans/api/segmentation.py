@@ -7,26 +7,40 @@ It is the same for rows in memory and in files. For those, whatever has a line f
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from suremeans.algorithms.ending import Solution
 from suremeans.algorithms.k_sweep import DEFAULT_KS, Choice, checked_ks, sweep
 from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.solve import solve
 from suremeans.api import clusters
+from suremeans.api.alignment import align
 from suremeans.api.display import reporting
+from suremeans.api.means import observed_means
 from suremeans.api.model import Model, Reach
 from suremeans.backends.memory import NO_LIMIT
-from suremeans.inputs.data import seen_through
-from suremeans.inputs.entry import Resources, load_matrix, open_points
+from suremeans.inputs.data import array_sample, seen_through
+from suremeans.inputs.entry import Opened, Resources, load_matrix, open_points
 from suremeans.inputs.opening import of_arrays
 from suremeans.inputs.sources import Sources
-from suremeans.inputs.tables.features import Encoded, Vector, scaled
-from suremeans.inputs.tables.learning import ColumnOptions, learn
+from suremeans.inputs.tables.baseline import Baseline, input_width, sampled_rows
+from suremeans.inputs.tables.columns import Column
+from suremeans.inputs.tables.features import (
+    Category,
+    Encoded,
+    Feature,
+    Number,
+    Vector,
+    scaled,
+    unscaled,
+)
+from suremeans.inputs.tables.learning import ColumnOptions, Learnt, learn
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.progress import Listener
@@ -52,11 +66,14 @@ class Segmentation:
         Each row's cluster, and its distance from that cluster's centre after scaling.
     cost : float
         The weighted sum of the squared distances, or of the cosine distances.
+    centers : list
+        The means of each cluster's rows, in the original units, as `--json` gives them.
     handling : dict
         For each column, in words, what was done with it.
     choice : Choice or None
         The evidence for k, if several were tried.
-    warnings : tuple of str
+    notes, warnings : tuple of str
+        Choices to check, and doubts about the result.
     certificate : Certificate or None
         With `certify`, how far the cost can be from the least possible.
     """
@@ -76,7 +93,20 @@ class Segmentation:
     table: TableRuns | None
     sizes: Integers
     masses: Floats  # the weight of each cluster
-    shown_centers: Floats
+    means: Floats  # see `observed_means`
+    notes: tuple[str, ...] = ()
+
+    @property
+    def centers(self) -> list[Any]:
+        """For each cluster, a dict of the columns' means, or a list for an array.
+
+        Filled cells do not count. A mean of no cells is None. A category has its levels' shares.
+        """
+        features, means = self.model.features, self.means[:-1]
+        if features[0].name is None and self.model.metric == "cosine":
+            means = unscaled(features[0], self.model.cluster_centers_)
+        lines = np.where(np.isnan(means), None, means).tolist()  # type: ignore[call-overload]
+        return lines if features[0].name is None else [_named(features, line) for line in lines]
 
     def save(self, path: AnyPath) -> None:
         """Write the model's file.
@@ -90,6 +120,19 @@ class Segmentation:
     def __getstate__(self) -> dict[str, Any]:
         """The rows that were clustered are left out."""
         return vars(self) | {"encoded": None, "table": None, "weights": None}
+
+
+def _named(features: Sequence[Feature], line: list[float | None]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    values = iter(line)
+    for feature in features:
+        own: Any = list(itertools.islice(values, feature.width))
+        if isinstance(feature, Number) or own[0] is None:
+            own = own[0]
+        elif isinstance(feature, Category):
+            own = dict(zip(feature.levels, own, strict=True))
+        named[str(feature.name)] = own
+    return named
 
 
 @dataclass(frozen=True)
@@ -133,38 +176,19 @@ class Job:
 def segment(
     data: TableRuns | Sources, job: Job, resources: Resources, callback: Listener | None
 ) -> Segmentation:
-    old = job.align_to
-    old_rows = seen_through(data, old.features, old.missing)[0] if old else None
-    handling: dict[str, str] = {}
-    if isinstance(data, Sources):
-        table, weights, (rows, whole) = None, None, _scaled(data, job.columns)
-        encoded = Encoded(rows, (whole,))
-    else:
-        encoded, weights, handling, *_ = learn(data, job.columns, shared=resources.on_dask)
-        table, rows = data, of_arrays({data.sample.parts[0].name: encoded.X}, data.memory_limit)
-    n, d = rows.shape
-    ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)
-    if resources.checkpoint:
-        resources.checkpoint.require_same({"k": ks})
-
-    settings, rng = replace(job.settings, k=ks[0]), np.random.RandomState(job.seed)
-    planned = replace(settings, effort=1) if ks[1:] else settings  # a sweep is of level 1
-    opened = open_points(rows, weights, job.metric, resources, ks[-1], planned)
-    settings, choice = replace(settings, dtype=opened.dtype), None
-    with reporting(0, callback, opened.loss_unit) as listener:
-        if ks[1:]:
-            found, choice = sweep(opened.points, ks, settings, rng, listener)
-        else:
-            found = solve(opened.points, settings, rng, listener)
+    old, threads = job.align_to, resources.threads
+    old_rows = seen_through(data, old.features, old.missing).rows if old else None
+    table = None if isinstance(data, Sources) else data
+    rows, learnt = _encoded(data, job.columns, shared=resources.on_dask)
+    encoded, weights, notes = learnt.encoded, learnt.weights, learnt.notes
+    opened, found, choice = _fit(rows, weights, job, resources, callback)
 
     points, centers = found.points, found.centers
     numbers: Integers = np.arange(len(centers))
-    if old_rows is not None:
-        means = clusters.cluster_means(
-            old_rows.runs(), points.nearest(centers)[0], numbers, weights
-        )
-        numbers = clusters.old_numbers(old, means, resources.threads)
-        centers, numbers = points.renumber(centers, numbers.argsort()), np.sort(numbers)
+    if old and old_rows is not None:
+        aligned = align(old, old_rows, points.nearest(centers)[0], len(centers), weights, threads)
+        centers = points.renumber(centers, aligned.numbers.argsort())
+        numbers, notes = np.sort(aligned.numbers), notes + aligned.notes
     labels, distances, cost = clusters.labelled(points, centers, numbers)
     cost, weight_unit = cost * opened.loss_unit, opened.weight_unit
     del opened, found, points  # to make room for what follows
@@ -172,22 +196,59 @@ def segment(
         choice = replace(choice, costs=choice.costs * weight_unit, centers=centers, labels=labels)
 
     reach, missing = Reach.of(distances, weights), tuple(job.columns.missing)
-    model = Model(centers, encoded.features, numbers, reach, missing, job.metric)
+    history = _baseline(data, learnt), old.unused_number if old else 0
+    model = Model(centers, encoded.features, numbers, reach, missing, job.metric, *history)
     sizes, masses = (clusters.cluster_sizes(labels, numbers, w) for w in (None, weights))
-    warnings, certificate, shown = encoded.warnings, None, centers
-    if not (masses.all() or settings.limits_sizes):
+    means = observed_means(rows, learnt.columns, labels, numbers, weights, threads)
+    warnings, certificate = encoded.warnings, None
+    if not (masses.all() or job.settings.limits_sizes):
         distinct = counted(int(np.count_nonzero(masses)), "distinct row")
         warnings += (f"There are only {distinct}, so some clusters are empty.",)
-    if job.metric == "cosine":  # a direction has no units, so a report shows the clusters' means
-        shown = clusters.cluster_means(rows.runs(), labels, numbers, weights)
     if job.certify:
         from suremeans.api.certify import certify  # slow to import
 
-        certificate = certify(
-            rows, centers, sample_weight=weights, n_threads=resources.threads.count
-        )
-    public = model, labels, distances, cost, handling, choice, warnings, certificate
-    return Segmentation(*public, encoded, weights, table, sizes, masses, shown)
+        certificate = certify(rows, centers, sample_weight=weights, n_threads=threads.count)
+    notes = (*(table.sample.notes if table else ()), *notes)
+    public = model, labels, distances, cost, learnt.handling, choice, warnings, certificate
+    return Segmentation(*public, encoded, weights, table, sizes, masses, means, notes)
+
+
+def _encoded(
+    data: TableRuns | Sources, options: ColumnOptions, *, shared: bool
+) -> tuple[Sources, Learnt]:
+    """The rows to cluster, and how they were made. An array counts as one column of lists."""
+    if isinstance(data, Sources):
+        rows, whole = _scaled(data, options)
+        column = Column(whole, data, np.broadcast_to(False, len(data)))
+        return rows, Learnt(Encoded(rows, (whole,)), None, {}, [column])
+    learnt = learn(data, options, shared=shared)
+    return of_arrays({data.sample.parts[0].name: learnt.encoded.X}, data.memory_limit), learnt
+
+
+def _fit(
+    rows: Sources, weights: Any, job: Job, resources: Resources, callback: Listener | None
+) -> tuple[Opened[Any], Solution, Choice | None]:
+    n, d = rows.shape
+    ks = job.candidates(n if weights is None else Statistics(weights, weights).count, d)
+    if resources.checkpoint:
+        resources.checkpoint.require_same({"k": ks})
+    settings, rng = replace(job.settings, k=ks[0]), np.random.RandomState(job.seed)
+    planned = replace(settings, effort=1) if ks[1:] else settings  # a sweep is of level 1
+    opened = open_points(rows, weights, job.metric, resources, ks[-1], planned)
+    settings = replace(settings, dtype=opened.dtype)
+    with reporting(0, callback, opened.loss_unit) as listener:
+        if ks[1:]:
+            return opened, *sweep(opened.points, ks, settings, rng, listener)
+        return opened, solve(opened.points, settings, rng, listener), None
+
+
+def _baseline(data: TableRuns | Sources, learnt: Learnt) -> Baseline | None:
+    if isinstance(data, Sources):
+        return Baseline.of(values) if len(values := array_sample(data)) else None
+    ids = sampled_rows(data.shape[0], input_width(learnt.encoded.features), data.memory_limit)
+    if learnt.weights is not None:
+        ids = ids[learnt.weights[ids] > 0]
+    return Baseline.of(np.hstack([c.observed(ids) for c in learnt.columns])) if len(ids) else None
 
 
 def _scaled(rows: Sources, options: ColumnOptions) -> tuple[Sources, Vector]:

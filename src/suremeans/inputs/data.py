@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from suremeans.backends.memory import DEFAULT_LIMIT, NO_LIMIT
 from suremeans.inputs.array_files import read_array
@@ -13,9 +15,11 @@ from suremeans.inputs.matrices import is_dask
 from suremeans.inputs.opening import as_sources, files_of, is_path, of_arrays, parts_of
 from suremeans.inputs.paths import InputFile, require_small
 from suremeans.inputs.sources import Sources
+from suremeans.inputs.tables.baseline import sampled_rows
 from suremeans.inputs.tables.features import Feature, as_whole, scaled
 from suremeans.util.extras import needing_extras
 from suremeans.util.text import counted
+from suremeans.util.types import Floats
 
 if TYPE_CHECKING:
     from suremeans.inputs.tables.layout import Reading
@@ -23,8 +27,13 @@ if TYPE_CHECKING:
 
 MOST_READ_WHOLE = 512 << 20  # bytes of files, unless an option needs all rows at once
 
-# To call once the rows have been read: the cells that were filled, by column, and any warnings.
-Gaps = Callable[[], tuple[dict[str, int], tuple[str, ...]]]
+
+class Seen(NamedTuple):
+    """Rows as a model sees them. The two functions answer once the rows have been read."""
+
+    rows: Sources
+    gaps: Callable[[], tuple[dict[str, int], tuple[str, ...]]]  # filled cells, and warnings
+    sample: Callable[[], Floats]  # for a `Baseline`
 
 
 def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Sources:
@@ -78,20 +87,26 @@ def read_files(
 
 def seen_through(
     data: TableRuns | Sources, features: Sequence[Feature], missing: Sequence[str]
-) -> tuple[Sources, Gaps]:
-    """The rows as a model with these features sees them."""
+) -> Seen:
     if not isinstance(data, Sources):
         from suremeans.inputs.tables.columns import EncodedTable
 
         table = EncodedTable(data, features, missing)
-        return Sources([table], data.memory_limit), table.gaps
+        return Seen(Sources([table], data.memory_limit), table.gaps, table.sample)
     whole = as_whole(features)
     if data.shape[1] != whole.width:
         have, want = counted(data.shape[1], "column"), f"{whole.width:,}"
         raise ValueError(f"The array has {have}, but the model was fitted to {want}.")
     if whole.scale and data.is_sparse:
         raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
-    return data.converted(partial(scaled, whole)) if whole.scale else data, lambda: ({}, ())
+    rows = data.converted(partial(scaled, whole)) if whole.scale else data
+    return Seen(rows, lambda: ({}, ()), partial(array_sample, data))
+
+
+def array_sample(rows: Sources) -> Floats:
+    """For a `Baseline`. Most columns of sparse rows are zero in a sample, so they have none."""
+    ids = sampled_rows(*rows.shape, rows.memory_limit)
+    return rows[ids] if len(ids) and not rows.is_sparse else np.empty((0, 0))
 
 
 def _can_stream(file: InputFile) -> bool:

@@ -1,6 +1,5 @@
 """Opened rows that come in parts. Estimators, the table job and saved models all hold them so."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -61,10 +60,18 @@ class Sources:
 
     def __getitem__(self, rows: Any) -> Any:
         """A slice of the rows, or those with these numbers, which are in order."""
-        ids = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        starts = [0, *itertools.accumulate(part.shape[0] for part in self.parts)]
-        own = zip(self.parts, np.split(ids, ids.searchsorted(starts[1:-1])), starts, strict=False)
-        return stacked([part.X[ids - start] for part, ids, start in own if len(ids)])
+        pieces, stop = [], 0
+        for part in self.parts:
+            start, stop = stop, stop + part.shape[0]
+            if isinstance(rows, slice):
+                first, last = max(rows.start or 0, start), min(rows.stop, stop)
+                own: Any = slice(first - start, last - start)
+            else:
+                first, last = rows.searchsorted([start, stop])
+                own = rows[first:last] - start
+            if first < last:
+                pieces.append(part.X[own])
+        return stacked(pieces) if pieces[1:] else pieces[0]
 
     def converted(self, convert: Callable[[Any], Any]) -> Self:
         """The rows as a function makes them, in float64, whenever they are read."""

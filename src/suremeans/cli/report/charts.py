@@ -7,10 +7,11 @@ import numpy as np
 from markupsafe import Markup
 from scipy import sparse
 
+from suremeans.api.segmentation import Segmentation
 from suremeans.cli.report.excerpt import MOST_SHOWN
 from suremeans.cli.report.markup import tag
-from suremeans.cli.report.profile import MOST_POINTS, Profile, in_original_units
-from suremeans.util.arrays import dense
+from suremeans.cli.report.profile import MOST_POINTS, Profile, by_feature
+from suremeans.inputs.tables.features import scaled, unscaled
 from suremeans.util.text import rounded, shortened
 from suremeans.util.types import Floats, Integers
 
@@ -86,12 +87,20 @@ def curve(ks: Integers, values: Floats, chosen: int, title: str) -> Markup:
     )
 
 
+def _encoded_means(result: Segmentation) -> Floats:
+    """Where a cluster has no value, its centre shows where the filled cells are drawn."""
+    means = np.hstack([scaled(*pair) for pair in by_feature(result.model, result.means[:-1])])
+    return np.where(np.isnan(means), result.model.cluster_centers_, means)
+
+
 def _plane(report: Profile, rows: Integers) -> tuple[Floats, Floats, tuple[str, str], str]:
     """The rows and the centres in two dimensions, the titles of the axes, and a caption."""
-    X, centers = report.result.encoded.X[rows], dense(report.result.shown_centers)
+    X, centers = report.result.encoded.X[rows], _encoded_means(report.result)
     if X.shape[1] <= 2 and all(axis.level is None for axis in report.axes):
-        points = np.hstack([part for _, part in in_original_units(report.result.model, X)])
-        centers = np.column_stack([axis.centers for axis in report.axes])
+        points, centers = (
+            np.hstack([unscaled(*pair) for pair in by_feature(report.result.model, encoded)])
+            for encoded in (X, centers)
+        )
         if X.shape[1] == 2:
             titles = report.axes[0].label, report.axes[1].label
             return points, centers, titles, "The rows and the centres, in the original units."

@@ -11,7 +11,14 @@ from markupsafe import Markup
 from suremeans.cli.report import charts
 from suremeans.cli.report.excerpt import MOST_SHOWN
 from suremeans.cli.report.markup import tag
-from suremeans.cli.report.profile import Axis, Cluster, Profile, centers_title, cost_text, evidence
+from suremeans.cli.report.profile import (
+    Axis,
+    Cluster,
+    Profile,
+    cost_text,
+    evidence,
+    silhouette_sample,
+)
 from suremeans.inputs.tables.features import Vector
 from suremeans.util.text import counted, rounded, shortened
 
@@ -40,6 +47,8 @@ def _body(report: Profile, title: str) -> Iterator[Markup]:
     yield tag("p", overview, class_="soft")
     if result.certificate:
         yield tag("p", str(result.certificate), id="certificate")
+    private = result.table.sample.notes if result.table else ()  # they may quote any cell or path
+    yield from (tag("p", note, class_="soft") for note in result.notes if note not in private)
     yield from (tag("p", warning, class_="warning") for warning in result.warnings)
 
     yield tag("h2", "What sets each cluster apart")
@@ -47,10 +56,11 @@ def _body(report: Profile, title: str) -> Iterator[Markup]:
     yield tag("h2", "Map")
     yield charts.cluster_map(report)
 
-    yield tag("h2", centers_title(result.model))
+    yield tag("h2", "Centres")
     yield tag(
         "p",
-        "In the original units. Orange is above the mean of all rows, and blue below.",
+        "The means of the cells that have a value, in the original units. "
+        "Orange is above the mean of all rows, and blue below.",
         class_="soft",
     )
     header = ["cluster", *(cluster.number for cluster in clusters), "all"]
@@ -127,7 +137,8 @@ def _choice(report: Profile) -> Iterator[Markup]:
     yield tag(
         "p",
         "The elbow is how many times more this cluster lowered the cost, in proportion, than any "
-        "of the next few do. The silhouette is near 1 when clusters are far apart.",
+        "of the next few do. The silhouette is near 1 when clusters are far apart. "
+        + silhouette_sample(report.result),
         class_="soft",
     )
     header, *rows = evidence(report.result)

@@ -1,7 +1,7 @@
 """What every form of report says about each cluster."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from suremeans.algorithms.k_sweep import SILHOUETTE_ROWS
 from suremeans.api.model import Model
 from suremeans.api.segmentation import Segmentation
 from suremeans.cli.report.excerpt import EXAMPLES, MOST_SHOWN, drawn_rows, extreme_rows
-from suremeans.inputs.tables.features import Category, Feature, Number, Vector, unscaled
+from suremeans.inputs.tables.features import Category, Feature, Vector
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import dense
 from suremeans.util.text import rounded
@@ -31,7 +32,7 @@ class Axis:
     name: str
     level: str | None
     position: int
-    centers: Floats  # in the original units; a share for a level
+    centers: Floats  # the means in the original units, or shares of a level; NaN if there is none
     overall: float
     spread: float
 
@@ -41,9 +42,12 @@ class Axis:
 
     def gap(self, cluster: int) -> float:
         """In standard deviations, from the mean of all rows."""
-        return float(self.centers[cluster] - self.overall) / self.spread if self.spread else 0.0
+        excess = float(np.nan_to_num(self.centers[cluster] - self.overall))
+        return excess / self.spread if self.spread else 0.0
 
     def show(self, value: float) -> str:
+        if np.isnan(value):
+            return ""
         if self.level is not None:
             return f"{abs(value):.0%}"
         return rounded(0.0 if abs(value) < 1e-12 * self.spread else value, self.spread)
@@ -69,10 +73,6 @@ class Profile:
     excerpt: Table | None  # the cells of the rows that are shown
     id: list[str]  # the columns that name a row
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.result.table.sample.notes if self.result.table else ()
-
     def cell(self, row: int, column: str) -> Any:
         return (
             self.excerpt.cells[int(self.shown.searchsorted(row)), column] if self.excerpt else None
@@ -90,7 +90,7 @@ class Profile:
 def profile(result: Segmentation, id: Sequence[str]) -> Profile:
     numbers, shares = result.model.numbers, result.masses / result.masses.sum()
     drawn = drawn_rows(result)
-    axes, clusters = _axes(result, shares, drawn), []
+    axes, clusters = _axes(result, drawn), []
     examples = extreme_rows(
         result.labels, result.distances, result.weights, numbers[:MOST_SHOWN][-1]
     )
@@ -110,23 +110,21 @@ def profile(result: Segmentation, id: Sequence[str]) -> Profile:
     return Profile(result, clusters, axes, mapped, shown, cells, id)
 
 
-def in_original_units(model: Model, rows: Any) -> list[tuple[Feature, Floats]]:
-    """Each feature with its part of these encoded rows, in the units of the input."""
-    features = model.features
-    ends = list(itertools.accumulate(feature.width for feature in features))
-    parts = np.split(dense(rows), ends[:-1], axis=1)
-    return [(f, unscaled(f, part)) for f, part in zip(features, parts, strict=True)]
+def by_feature(model: Model, rows: Any) -> Iterator[tuple[Feature, Floats]]:
+    """Each feature with its columns of these rows."""
+    ends = list(itertools.accumulate(feature.width for feature in model.features))
+    return zip(model.features, np.split(dense(rows), ends[:-1], axis=1), strict=True)
 
 
-def _axes(result: Segmentation, shares: Floats, drawn: Integers) -> list[Axis]:
+def _axes(result: Segmentation, drawn: Integers) -> list[Axis]:
     spreads, axes, start = _spreads(result, drawn), [], 0
-    for feature, centers in in_original_units(result.model, result.shown_centers):
-        spread, overall = spreads[start : start + feature.width], shares @ centers
+    for feature, means in by_feature(result.model, result.means):
+        spread, centers, overall = spreads[start : start + feature.width], means[:-1], means[-1]
         shown: Any = range(feature.width)
         if not isinstance(feature, Category) and feature.scale is not None:
             spread = spread * np.asarray(feature.scale)
         if isinstance(feature, Vector) and feature.width > _MOST_NAMED:
-            excess = np.abs(centers - overall)
+            excess = np.nan_to_num(np.abs(centers - overall))
             shown = np.unique(np.argpartition(-excess, _TRAITS, axis=1)[:, :_TRAITS])[:200].tolist()
         for j in shown:
             level = feature.levels[j] if isinstance(feature, Category) else None
@@ -160,14 +158,6 @@ def _traits(axes: list[Axis], cluster: int) -> list[str]:
 
 def as_json(report: Profile) -> dict[str, Any]:
     result, clusters = report.result, report.clusters
-    centers: list[dict[str, Any]] = [{} for _ in clusters]
-    shown = result.shown_centers if result.table else result.model.cluster_centers_
-    for feature, values in in_original_units(result.model, shown):
-        for center, row in zip(centers, values.tolist(), strict=True):
-            if isinstance(feature, Category):
-                center[feature.name] = dict(zip(feature.levels, row, strict=True))
-            else:
-                center[feature.name or "x"] = row[0] if isinstance(feature, Number) else row
     choice = None
     if result.choice:
         scores = ("ks", "costs", "elbows", "silhouettes")
@@ -189,23 +179,19 @@ def as_json(report: Profile) -> dict[str, Any]:
         "sizes": [cluster.size for cluster in clusters],
         "columns": result.model.columns,
         "clusters": [cluster.number for cluster in clusters],
-        "centers": centers if result.table else [center["x"] for center in centers],
+        "centers": result.centers,
         "traits": [cluster.traits for cluster in clusters],
         "handling": result.handling,
         "filled": result.encoded.filled,
         "choice": choice,
         "certificate": certificate,
-        "notes": list(report.notes),
+        "notes": list(result.notes),
         "warnings": list(result.warnings),
     }
 
 
 def cost_text(model: Model, cost: float) -> str:
     return f"{'cosine ' * (model.metric == 'cosine')}cost {cost:.7g}"
-
-
-def centers_title(model: Model) -> str:
-    return "Centres" if model.metric == "euclidean" else "Means"
 
 
 def evidence(result: Segmentation) -> list[list[str]]:
@@ -217,3 +203,9 @@ def evidence(result: Segmentation) -> list[list[str]]:
         ["k", "cost", "elbow", "silhouette"],
         *([str(k), rounded(cost), f"{elbow:.2f}", f"{s:.2f}"] for k, cost, elbow, s in rows),
     ]
+
+
+def silhouette_sample(result: Segmentation) -> str:
+    is_all = len(result.labels) <= SILHOUETTE_ROWS
+    rows = "all rows" if is_all else f"a sample of up to {SILHOUETTE_ROWS} rows"
+    return f"The silhouette is measured on {rows}."

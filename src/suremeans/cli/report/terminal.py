@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from suremeans.cli.report.profile import Profile, centers_title, cost_text, evidence
+from suremeans.cli.report.profile import Profile, cost_text, evidence, silhouette_sample
 from suremeans.util.text import aligned, counted, listed, printable, shortened
 
 _MOST_CLUSTERS, _MOST_LINES, _SIDE_BY_SIDE = 30, 40, 8
@@ -17,7 +17,7 @@ def _lines(report: Profile) -> Iterator[str]:
     rows, k = counted(len(result.labels), "row"), counted(len(report.clusters), "cluster")
     yield f"{rows} in {k}, {cost_text(result.model, result.cost)}"
     yield from [str(result.certificate)] if result.certificate else ()
-    yield from report.notes
+    yield from result.notes
     yield from ("", "Columns", *_columns(report))
     if result.choice:
         header, *scores = evidence(result)
@@ -25,8 +25,9 @@ def _lines(report: Profile) -> Iterator[str]:
         marked = [[*row, "chosen" if row[0] == chosen else ""] for row in scores]
         yield from ("", "Choice of k", f"  {result.choice.verdict}")
         yield from indented([[*header, ""], *marked], left=0)
+        yield f"  {silhouette_sample(result)}"
 
-    yield from ("", f"{centers_title(result.model)}, in the original units")
+    yield from ("", "Centres: the means of the cells that have a value, in the original units")
     for start in range(0, len(clusters), _SIDE_BY_SIDE):
         group = range(start, min(start + _SIDE_BY_SIDE, len(clusters)))
         table = [

@@ -9,12 +9,13 @@ import polars as pl
 
 from suremeans.backends.streamed.sources import Block
 from suremeans.inputs.tables import cells
+from suremeans.inputs.tables.baseline import input_width, sampled_rows
 from suremeans.inputs.tables.features import Category, Feature, Number, Vector, as_whole, scaled
 from suremeans.inputs.tables.runs import TableRuns, run_bytes
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import narrowest_float
 from suremeans.util.text import counted, listed, quoted
-from suremeans.util.types import Floats
+from suremeans.util.types import Floats, Integers
 
 _MOST_UNSEEN = 1000  # that are remembered for each column
 
@@ -30,6 +31,12 @@ class Column:
 
     def part(self, rows: slice) -> Self:
         return replace(self, values=self.values[rows], absent=self.absent[rows])
+
+    def observed(self, ids: Integers) -> Floats:
+        """These rows for a `Baseline`. A category has no size, so unless it is a flag it is 1."""
+        is_plain = not isinstance(self.feature, Category) or self.feature.levels == ["0", "1"]
+        values = self.values[ids].reshape(len(ids), -1) if is_plain else 1.0
+        return np.where(self.absent[ids][:, None], np.nan, values)
 
 
 class Gaps:
@@ -88,11 +95,15 @@ class EncodedTable:
         self.name, self.dtype = sample.parts[0].name, np.dtype(np.float64)
         self.shape = table.shape[0], sum(feature.width for feature in features)
         self.row_bytes = 8.0 * self.shape[1]
+        self._ids = sampled_rows(self.shape[0], input_width(features), table.memory_limit)
+        self._sampled: list[Floats] = []
 
     def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
         numeric = (name for name, feature in self._features if isinstance(feature, Number))
-        for _, run in self._table.runs(numeric):
+        for rows, run in self._table.runs(numeric):
             columns = [self._read(run, *named) for named in self._features]
+            if len(ids := self._ids[(rows.start <= self._ids) & (self._ids < rows.stop)]):
+                self._sampled.append(np.hstack([c.observed(ids - rows.start) for c in columns]))
             for X in encoded_runs(columns, self._gaps, self._table.memory_limit):
                 yield Block(X, None, 0)
 
@@ -102,6 +113,9 @@ class EncodedTable:
             what = "the cell is empty, and this model has no value to fill it with."
             raise run.fault(int(column.absent.argmax()), name, what)
         return column
+
+    def sample(self) -> Floats:
+        return np.vstack(self._sampled or [np.empty((0, 0))])
 
     def gaps(self) -> tuple[dict[str, int], tuple[str, ...]]:
         return self._gaps.filled, self._gaps.warnings(self._table.place)
