@@ -20,7 +20,7 @@ from suremeans.util.types import Floats, Integers
 MOST_COLUMNS = 4096
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 10, 2048, 1 << 18
 _ROW_BYTES = 1 << 18  # of the memory limit: the system maps many pages to read one row of a file
-_CHANCE = 1e-6  # below which a column of zeros or empty cells is no accident
+_CHANCE = 1e-3  # that any column of ordinary rows is taken for a dead one
 _TAIL, _FACTOR = 0.05, 3
 _MANY_VALUES = 20
 _MOST_NAMED = 5
@@ -93,18 +93,21 @@ class Baseline:
 
     def _moves(self, new: Baseline, names: Iterator[str]) -> Iterator[str]:
         lines = zip(names, self.summaries.tolist(), new.summaries.tolist(), strict=True)
-        for name, then, now in lines:
-            if how := _move(ColumnSummary(*then), ColumnSummary(*now), self.count, new.count):
+        for name, *pair in lines:
+            then, now = (ColumnSummary(*line) for line in pair)
+            if how := _move(then, now, self.count, new.count, _CHANCE / len(self.summaries)):
                 yield f"Column {quoted(name)} has moved since training: {how}. Check its source."
 
 
-def _move(then: ColumnSummary, now: ColumnSummary, old_count: int, count: int) -> str | None:
+def _move(
+    then: ColumnSummary, now: ColumnSummary, old_count: int, count: int, chance: float
+) -> str | None:
     checked = f"in all {count:,} rows that were checked"
     if not now.present:
-        is_dead = _all_fall_in(then.present, old_count, count) < _CHANCE
+        is_dead = _all_fall_in(then.present, old_count, count) < chance
         return f"it has no usable value {checked}" if is_dead else None
     if not now.nonzero:
-        is_dead = _all_fall_in(then.nonzero, then.present, now.present) < _CHANCE
+        is_dead = _all_fall_in(then.nonzero, then.present, now.present) < chance
         was = f"and was so in {1 - then.nonzero / max(then.present, 1):.0%} of the training rows"
         return f"it is 0 {checked}, {was}" if is_dead else None
     if min(now.nonzero, then.nonzero) < _FEWEST_ROWS:
