@@ -67,7 +67,7 @@ def test_the_summary_explains(run):
 
 def test_cells_come_back_as_typed(run):
     write_csv("t.csv", TYPED)
-    assert "\x1b" not in run("fit t.csv -k 2 --id note --out o.csv").out
+    assert "\x1b" not in run("fit t.csv -k 2 --id note --out o.csv --verbatim").out
     with open("o.csv", newline="", encoding="utf-8") as stream:
         rows = list(csv.reader(stream))
     assert [row[:-2] for row in rows] == TYPED

@@ -1,12 +1,11 @@
 """Reduces an image to a palette, by clustering its distinct colours weighted by their pixels."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.solve import solve
@@ -15,7 +14,6 @@ from suremeans.progress import Listener
 from suremeans.util.arrays import membership
 from suremeans.util.types import Floats, Integers
 
-MOST_PIXELS = 150_000_000
 FORMATS = {".png": "PNG", ".gif": "GIF", ".bmp": "BMP", ".tif": "TIFF", ".tiff": "TIFF"}
 # Further than any two colours, so that opaque, translucent and clear pixels never mix.
 _OPACITY_GAP = 1e4
@@ -28,33 +26,6 @@ class Quantized:
     palette: Integers  # red, green, blue and alpha
     colors: int  # in the original
     error: float  # root mean square per channel, out of 255
-
-
-def read_image(path: str) -> tuple[Integers, bytes | None]:
-    """Upright RGBA pixels, and the colour profile that they are in."""
-    too_large = f"{path} is over the limit of {MOST_PIXELS:,} pixels."
-    with open(path, "rb") as stream, warnings.catch_warnings(action="ignore"):
-        try:
-            image = Image.open(stream)
-            if image.width * image.height > MOST_PIXELS:
-                raise Image.DecompressionBombError
-            frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
-            upright = ImageOps.exif_transpose(image)
-        except Image.DecompressionBombError:
-            raise ValueError(too_large) from None
-        except (OSError, SyntaxError, ValueError, EOFError):
-            raise ValueError(f"{path} is damaged, or is not an image.") from None
-    if frames > 1:
-        raise ValueError(f"{path} has {frames} frames. Only still images can be quantized.")
-    if image.mode in ("I", "F"):
-        raise ValueError(f"{path} has 32-bit pixels. Save it with 8 or 16 bits a channel.")
-    if image.mode.startswith("I;16"):  # Pillow's conversion clips instead of scaling
-        deep = np.asarray(upright)
-        grey = np.rint(deep / 257)
-        alpha = 255 * (deep != image.info.get("transparency", -1))
-        return np.dstack([grey, grey, grey, alpha]).astype(np.uint8), None
-    profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA", "P") else None
-    return np.asarray(upright.convert("RGBA")), profile
 
 
 def quantize(

@@ -74,12 +74,14 @@ def run(options: argparse.Namespace) -> int:
         else:
             report = lab.audit(options.subject, options.instance, progress=_show, **settings)
             _show("")
-    print(report.to_json() if options.json == "-" else report)
-    if options.json not in (None, "-"):
-        with replacing(options.json) as file:
-            file.write(f"{report.to_json()}\n".encode())
-    if options.plot and isinstance(report, lab.Audit):
-        report.plot(options.plot)
+    try:
+        print(report.to_json() if options.json == "-" else report, flush=True)
+    finally:  # a closed pipe must not cost the files
+        if options.json not in (None, "-"):
+            with replacing(options.json) as file:
+                file.write(f"{report.to_json()}\n".encode())
+        if options.plot and isinstance(report, lab.Audit):
+            report.plot(options.plot)
     return 0 if report.passed else 1
 
 

@@ -100,10 +100,11 @@ def run(options: argparse.Namespace) -> int:
             what = "--certify" if job.certify else "A size limit"
             raise ValueError(f"{what} needs all the rows at once, so it cannot go with --{option}.")
 
+    inputs = io.input_files(options, names)
     with (
         resources.cluster(options.scheduler),
         resources.checkpoint(options.checkpoint, _essentials(options)) as checkpoint,
-        io.read(options, names, options.missing, job.needs_all_rows) as data,
+        io.read(options, inputs, options.missing, job.needs_all_rows) as data,
     ):
         kinds = "columns", "ignore", "categorical", "id"
         named: dict[str, Any] = {kind: _names(getattr(options, kind), data) for kind in kinds}
@@ -118,10 +119,9 @@ def run(options: argparse.Namespace) -> int:
         if options.report:
             html = page.page(report, _title(options.files)).encode()
             files[options.report] = lambda stream: stream.write(html)
-        io.write(options.out, data, result.model, result, files)
-    summary, written = terminal.summary(report), [options.out, *files]
-    io.show(options, summary, lambda: profile.as_json(report), result.warnings, written)
-    return 0
+        written = io.write(options, inputs, data, result.model, result, files)
+    summary = terminal.summary(report)
+    return io.show(options, summary, lambda: profile.as_json(report), result.warnings, written)
 
 
 def _essentials(options: argparse.Namespace) -> dict[str, Any]:

@@ -5,12 +5,12 @@ import contextlib
 import json
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from suremeans.api.model import Model, Prediction
 from suremeans.api.segmentation import Segmentation
+from suremeans.cli.process import CLOSED_PIPE
 from suremeans.cli.resources import room_for_data
 from suremeans.inputs.data import read_files
 from suremeans.inputs.parts import Parts
@@ -19,10 +19,25 @@ from suremeans.inputs.tables import writing
 from suremeans.inputs.tables.features import Number
 from suremeans.inputs.tables.layout import Reading
 from suremeans.inputs.tables.runs import TableRuns
-from suremeans.util.files import STANDARD_STREAM, check_outputs, replacing
-from suremeans.util.text import printable
+from suremeans.util.files import (
+    STANDARD_STREAM,
+    check_outputs,
+    descriptor,
+    is_stream,
+    naming,
+    replacing,
+    spool,
+    temporary_folder,
+)
+from suremeans.util.text import counted, printable
 
 LIMITING = "memory", "checkpoint", "scheduler"  # the options with which files are read in runs
+
+
+class Written(NamedTuple):
+    names: list[str]
+    escaped: int  # cells that a spreadsheet would have run
+    status: int
 
 
 def input_names(
@@ -30,26 +45,36 @@ def input_names(
 ) -> list[str]:
     """The files, once it is known that the outputs can be written and will replace no input."""
     names = expand(options.files)
-    if STANDARD_STREAM in outputs or (options.json and options.out == STANDARD_STREAM):
+    n_printed = options.json + sum(map(_is_printed, [options.out, *outputs]))
+    if STANDARD_STREAM in outputs or n_printed > 1:
         raise ValueError("Standard output can take one thing: the summary, --json or --out.")
+    if n_printed and sys.__stdout__ is None:
+        raise ValueError("Standard output is closed, so the result has nowhere to go.")
     check_outputs([options.out, *outputs], [*names, model])
     if options.out:
         writing.check_suffix(options.out)
     return names
 
 
+def input_files(options: argparse.Namespace, names: Sequence[str]) -> list[InputFile]:
+    return [InputFile(name, may_hold=not _is_limited(options)) for name in names]
+
+
+def _is_limited(options: argparse.Namespace) -> bool:
+    return any(getattr(options, option, None) is not None for option in LIMITING)
+
+
 @contextlib.contextmanager
 def read(
     options: argparse.Namespace,
-    names: Sequence[str],
+    files: Sequence[InputFile],
     missing: Sequence[str],
     needs_all: bool = False,
 ) -> Iterator[TableRuns | Parts]:
     """The data, within a memory limit if an option calls for one or the files are large."""
     given: Any = vars(options) | {"decimal": {"point": ".", "comma": ","}.get(options.decimal)}
     reading = Reading(**{name: given[name] for name in vars(Reading())})
-    is_limited = any(given.get(option) is not None for option in LIMITING)
-    files = [InputFile(name, may_hold=not is_limited) for name in names]
+    is_limited = _is_limited(options)
     is_table, on_dask = files[0].kind != "npy", given.get("scheduler") is not None
     with room_for_data(options.memory, is_table=is_table, on_dask=on_dask) as room:
         data = read_files(
@@ -61,35 +86,55 @@ def read(
 
 
 def write(
-    out: str | None,
+    options: argparse.Namespace,
+    inputs: Sequence[InputFile],
     data: Any,
     model: Model,
     result: Prediction | Segmentation,
     others: Mapping[str, Callable[[BinaryIO], object]],
-) -> None:
+) -> Written:
     """No file is put in place, and no row is printed, until all are complete."""
+    out, escaped = options.out, 0
+    names = [out, *others] if out else list(others)
     numeric = [feature.name for feature in model.features if isinstance(feature, Number)]
-    with contextlib.ExitStack() as stack:
-        for path, write_other in others.items():
-            stream = stack.enter_context(replacing(path))
-            write_other(stream)
-            stream.flush()
-        if out:
-            is_piped = out == STANDARD_STREAM
-            target: Any = tempfile.TemporaryFile() if is_piped else replacing(out)  # noqa: SIM115
-            stream = stack.enter_context(target)
-            writing.write_rows(stream, out, data, result.labels, result.distances, numeric)
-            if is_piped:
-                stream.seek(0)
-                _print_rows(stream)
+    rows = writing.Rows(inputs, data, result.labels, result.distances, numeric)
+    try:
+        with contextlib.ExitStack() as stack:
+            # They close in reverse: files first, so that a reader who leaves a pipe costs none.
+            order = sorted(names, key=lambda name: (not _is_printed(name), not is_stream(name)))
+            streams = {name: stack.enter_context(_output(name)) for name in order}
+            for name in reversed(names):
+                with naming(temporary_folder() if _is_printed(name) or is_stream(name) else name):
+                    if name == out:
+                        escaped = writing.write_rows(streams[out], out, rows, options.verbatim)
+                    else:
+                        others[name](streams[name])
+                    streams[name].flush()
+    except BrokenPipeError:
+        return Written(names, escaped, CLOSED_PIPE)
+    return Written(names, escaped, 0)
 
 
-def _print_rows(rows: BinaryIO) -> None:
-    if sys.stdout.isatty():
-        for line in rows:
-            print(*map(printable, line.decode().expandtabs().splitlines()), sep="\n")
-    else:
-        shutil.copyfileobj(rows, sys.stdout.buffer)
+def _is_printed(name: str | None) -> bool:
+    return name == STANDARD_STREAM or (name is not None and descriptor(name) == 1)
+
+
+def _output(name: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    return _printing() if name == STANDARD_STREAM else replacing(name)
+
+
+@contextlib.contextmanager
+def _printing() -> Iterator[BinaryIO]:
+    with spool() as rows:
+        yield rows
+        rows.seek(0)
+        with naming("Standard output"):
+            if sys.stdout.isatty():
+                for line in rows:
+                    print(*map(printable, line.decode().expandtabs().splitlines()), sep="\n")
+            else:
+                shutil.copyfileobj(rows, sys.stdout.buffer)
+            sys.stdout.flush()
 
 
 def show(
@@ -97,17 +142,29 @@ def show(
     summary: str,
     record: Callable[[], dict[str, Any]],
     warnings: Iterable[str],
-    written: Iterable[str | None],
-) -> None:
-    """`record` is called only for --json."""
-    stream = sys.stderr if options.out == STANDARD_STREAM else sys.stdout
-    if options.json:
-        json.dump(record(), sys.stdout)
-        print()
-    else:
-        print(summary, file=stream)
-        if names := [name for name in written if name and name != STANDARD_STREAM]:
-            print(f"\nWrote {printable(', '.join(names))}", file=stream)
-    stream.flush()
-    for warning in warnings:
-        print(f"suremeans: warning: {printable(warning)}", file=sys.stderr)
+    written: Written,
+) -> int:
+    """Returns the exit status. `record` is called only for --json."""
+    stream = sys.stderr if any(map(_is_printed, written.names)) else sys.stdout
+    try:
+        if options.json:
+            json.dump(record() | {"escaped_formulas": written.escaped}, stream)
+            print(file=stream, flush=True)
+        else:
+            print(summary, *_account(written), sep="\n", file=stream, flush=True)
+    finally:  # a closed pipe must not hide these
+        for warning in warnings:
+            print(f"suremeans: warning: {printable(warning)}", file=sys.stderr)
+    return written.status
+
+
+def _account(written: Written) -> list[str]:
+    lines = []
+    if names := [name for name in written.names if name != STANDARD_STREAM]:
+        lines.append(f"Wrote {printable(', '.join(names))}")
+    if written.escaped:
+        lines.append(
+            f"{counted(written.escaped, 'cell')} that a spreadsheet would run as a formula got a "
+            "leading ' to stay text. --verbatim writes every cell as it is."
+        )
+    return ["", *lines] if lines else []

@@ -1,6 +1,7 @@
 """`suremeans lab`: the hard instances and their exact laws."""
 
 import argparse
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,11 @@ def _law(options: argparse.Namespace) -> int:
 def _reproduce(options: argparse.Namespace) -> int:
     from suremeans import lab
 
-    lab.reproduce(options.out, options.runs, options.seed, lambda path: print(path, flush=True))
+    def show(path: Path) -> None:
+        with contextlib.suppress(BrokenPipeError):  # the other files are still wanted
+            print(path, flush=True)
+
+    lab.reproduce(options.out, options.runs, options.seed, show)
     return 0
 
 

@@ -6,14 +6,12 @@ parsed arguments and returns the exit status. Heavy imports wait inside `run`, s
 
 import argparse
 import contextlib
-import io
-import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 from suremeans import __version__
-from suremeans.cli import audit, fit, lab, predict, quantize
+from suremeans.cli import audit, fit, lab, predict, process, quantize
 from suremeans.util.extras import needing_extras
 from suremeans.util.text import printable
 
@@ -43,19 +41,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (fit, predict, quantize, audit, lab):
         module.register(commands)
-    options = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
+    with process.standard_streams(), process.tidying_when_killed():
+        return _run(parser.parse_args(arguments))
+
+
+def _run(options: argparse.Namespace) -> int:
     try:
-        with needing_extras(), _at_most(getattr(options, "threads", None)):
+        with needing_extras(), process.at_most(getattr(options, "threads", None)):
             status = int(options.run(options))
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # as after `| head`; Python would complain again at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+    except BrokenPipeError:
+        return process.CLOSED_PIPE
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        place = f"{error.filename}: " if error.filename else ""
+        return _fail(f"{place}{error.strerror}." if error.strerror else str(error))
     except (ModuleNotFoundError, ValueError) as error:
         return _fail(str(error))
     except MemoryError:
@@ -64,20 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 130
 
 
-@contextlib.contextmanager
-def _at_most(threads: int | None) -> Iterator[None]:
-    """Our own pool, BLAS, Arrow and polars all obey these variables, if they are set in time."""
-    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS") if threads else ()
-    before = {name: os.environ[name] for name in names if name in os.environ}
-    os.environ.update(dict.fromkeys(names, str(min(threads or 0, os.cpu_count() or 1))))
-    try:
-        yield
-    finally:
-        for name in names:
-            del os.environ[name]
-        os.environ.update(before)
-
-
 def _fail(message: str) -> int:
-    print("suremeans:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+    with contextlib.suppress(OSError):  # the status must then speak for itself
+        print("suremeans:", "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
     return 1

@@ -78,6 +78,11 @@ def add_files(parser: argparse.ArgumentParser) -> None:
         help="write the rows with their cluster and distance (.csv, .tsv, .xlsx, .parquet, "
         "or - for standard output), or the labels alone (.npy)",
     )
+    parser.add_argument(
+        "--verbatim",
+        action="store_true",
+        help="write every cell to CSV as it is, even text that a spreadsheet would run",
+    )
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument(
         "--memory",

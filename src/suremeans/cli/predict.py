@@ -30,9 +30,10 @@ def run(options: argparse.Namespace) -> int:
 
     model = load(options.model)
     model = replace(model, missing=(*model.missing, *options.missing))
-    with io.read(options, io.input_names(options, options.model), model.missing) as data:
+    inputs = io.input_files(options, io.input_names(options, options.model))
+    with io.read(options, inputs, model.missing) as data:
         result = assigned(model, data)
-        io.write(options.out, data, model, result, {})
+        written = io.write(options, inputs, data, model, result, {})
 
     n, numbers = len(result.labels), model.numbers.tolist()
     notes = data.sample.notes if hasattr(data, "sample") else ()
@@ -63,7 +64,5 @@ def run(options: argparse.Namespace) -> int:
         "notes": notes,
         "warnings": result.warnings,
     }
-    io.show(
-        options, "\n".join(map(printable, lines)), lambda: record, result.warnings, [options.out]
-    )
-    return 0
+    summary = "\n".join(map(printable, lines))
+    return io.show(options, summary, lambda: record, result.warnings, written)

@@ -1,6 +1,7 @@
 """`suremeans quantize`: reduce an image to k colours."""
 
 import argparse
+import sys
 from typing import Any
 
 from suremeans.cli.options import add_command, add_search, progress, whole_number
@@ -32,11 +33,12 @@ def run(options: argparse.Namespace) -> int:
 
     from suremeans.algorithms.settings import Settings
     from suremeans.api import quantize
-    from suremeans.util.files import check_outputs, replacing
+    from suremeans.inputs.images import read_image
+    from suremeans.util.files import check_outputs, descriptor, replacing
     from suremeans.util.text import counted, printable
 
     check_outputs([options.out], [options.image])
-    pixels, profile = quantize.read_image(options.image)
+    pixels, profile, is_converted = read_image(options.image)
     kind = quantize.check_format(options.out, pixels)
     settings = Settings(
         options.k, dtype=np.float32, effort=options.effort, time_limit=options.time_limit
@@ -45,7 +47,11 @@ def run(options: argparse.Namespace) -> int:
         result = quantize.quantize(pixels, settings, options.seed, listener)
     with replacing(options.out) as stream:
         quantize.write_image(stream, kind, result, profile)
-    error = f"RMS error {result.error:.2f} of 255" if result.error else "exact"
-    print(f"{counted(result.colors, 'colour')} to {len(result.palette)}, {error}")
-    print(f"Wrote {printable(options.out)}")
+    error = (
+        f"RMS error {result.error:.2f} of 255" + ", after conversion to 8-bit RGB" * is_converted
+    )
+    verdict = error if result.error or is_converted else "exact"
+    summary = sys.stderr if descriptor(options.out) == 1 else sys.stdout
+    print(f"{counted(result.colors, 'colour')} to {len(result.palette)}, {verdict}", file=summary)
+    print(f"Wrote {printable(options.out)}", file=summary)
     return 0

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import math
+import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from suremeans.util.files import discard, naming, temporary_folder, temporary_name
 
 
 class Scratch:
@@ -20,17 +25,27 @@ class Scratch:
     """
 
     def __init__(self, *, shared: bool = False) -> None:
-        make = tempfile.NamedTemporaryFile if shared else tempfile.TemporaryFile
-        self.file: IO[bytes] = make(prefix="suremeans-", buffering=0)
+        self.file: IO[bytes]
         self._end = 0
-        weakref.finalize(self, self.file.close)
+        if shared:  # on Windows, a NamedTemporaryFile cannot be opened again by its name
+            self.file = io.FileIO(temporary_name(), "x+", opener=partial(os.open, mode=0o600))
+            weakref.finalize(self, _remove, self.file)
+        else:
+            self.file = tempfile.TemporaryFile(prefix="suremeans-", buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self.file.close)
 
     def reserve(self, dtype: Any, *shape: int) -> Mapped:
         """Room for an array, after those reserved before."""
         array = Mapped(str(self.file.name), np.dtype(dtype), shape, self._end, scratch=self)
         self._end += -(-array.nbytes // 8) * 8
-        self.file.truncate(self._end)  # so that it can be mapped before it is all written
+        with naming(temporary_folder()):
+            self.file.truncate(self._end)  # so that it can be mapped before it is all written
         return array
+
+
+def _remove(file: IO[bytes]) -> None:
+    file.close()
+    discard(file.name)
 
 
 @dataclass(frozen=True)
@@ -83,12 +98,9 @@ class Mapped:
         assert self.scratch is not None
         file, left = self.scratch.file, np.ascontiguousarray(rows, self.dtype).ravel().view("u1")
         file.seek(self.offset + place.start * math.prod(self.whole[1:]) * self.dtype.itemsize)
-        try:
+        with naming(temporary_folder()):
             while len(left):
                 left = left[file.write(left.data) :]
-        except OSError as error:
-            error.filename = f"The temporary folder, {tempfile.gettempdir()} (set by TMPDIR)"
-            raise
 
 
 def reserver(*, on_disk: bool, shared: bool = False) -> Callable[..., Any]:
