@@ -59,3 +59,11 @@ def test_parquet_that_decodes_but_is_wrong(run):
     pq.write_table(pa.table({"c": ["one"]}), "a.parquet", write_page_checksum=True, **plainly)
     Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(b"one", b"two"))
     assert "a.parquet is damaged" in run("fit a.parquet", 1).err
+
+
+@pytest.mark.parametrize("options", ["", "--memory 1G"])
+def test_a_footer_that_contradicts_itself(run, options):
+    pq.write_table(pa.table({"name": ["a", "b"]}), "a.parquet", store_schema=False)
+    optional, required = b"\x25\x02\x18\x04name", b"\x25\x00\x18\x04name"
+    Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(optional, required))
+    assert "a.parquet is damaged" in run(f"fit a.parquet {options}", 1).err

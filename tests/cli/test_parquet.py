@@ -141,7 +141,8 @@ def test_any_arrow_type_passes_through(run, monkeypatch, options):
 
 @pytest.mark.filterwarnings("ignore:Period")  # of business days
 @pytest.mark.parametrize(
-    "frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "2M", "W", "W-MON", "W-SAT", "B", "D", "h", "min", "s", "us"]
+    "frequency",
+    ["Y", "Y-JUN", "Q", "Q-MAR", "2M", "W", "W-MON", "W-SAT", "B", "D", "h", "min", "s", "us"],
 )
 def test_a_period_is_its_start(frequency):
     periods = pd.period_range("1969-12-30", periods=9, freq=frequency)

@@ -55,7 +55,8 @@ def _picture(stream: BinaryIO) -> Picture:
     if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
         raise _RefusalError(f"has {frames} frames. Only still images can be quantized.")
     is_deep = _is_deep(image)  # which is forgotten once it is loaded
-    if image.mode.startswith(("I", "F")):
+    is_signed = 2 in getattr(image, "tag_v2", {}).get(_TAGS.SampleFormat, ())
+    if is_signed or image.mode.startswith(("I", "F")):
         return _deep_grey(image)
     if is_deep and image.format == "PNG" and "transparency" in image.info:
         return Picture(_keyed(image, stream), image.info.get("icc_profile"), True)
@@ -89,7 +90,9 @@ def _deep_grey(image: Any) -> Picture:
     """Pillow's conversion would clip these values, and not scale them."""
     is_16_bits = image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")
     if not (is_16_bits and image.format in _DEEP_GREY_FORMATS):
-        raise _RefusalError("has signed or 32-bit pixels. Save it as a PNG of 8 or 16 bits.")
+        raise _RefusalError(
+            "has signed, floating or 32-bit pixels. Save it as a PNG of 8 or 16 bits."
+        )
     tags = getattr(image, "tag_v2", {})
     white = 2 ** tags.get(_TAGS.BitsPerSample, (16,))[0] - 1
     values, levels = np.asarray(_upright(image)), np.arange(white + 1)

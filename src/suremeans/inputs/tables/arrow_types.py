@@ -67,7 +67,9 @@ def _plain_nested(array: Any) -> Any:
         return array
     offsets = np.append(0, np.cumsum(array.value_lengths().fill_null(0), dtype=np.int64))
     values = _plain_member(array.flatten(), array.type.value_field)
-    if pa.types.is_map(kind) and not pa.types.is_nested(kind.key_type):  # a list is no key to Python
+    if pa.types.is_map(kind) and not pa.types.is_nested(
+        kind.key_type
+    ):  # a list is no key to Python
         return pa.MapArray.from_arrays(offsets, *values.flatten(), mask=absent)
     return pa.LargeListArray.from_arrays(offsets, values, mask=absent)
 

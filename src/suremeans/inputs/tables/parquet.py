@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import polars as pl
 import pyarrow as pa
@@ -19,6 +20,7 @@ _BYTES_PER_VALUE = 32  # while it is decoded, besides its text
 _SCANNED_BYTES = 4 << 20
 _DAMAGE = pa.ArrowException, OSError, UnicodeError
 _ODD_METADATA = ValueError, TypeError, LookupError, AttributeError, OverflowError
+_probed: WeakKeyDictionary[InputFile, set[Any]] = WeakKeyDictionary()  # see `_chunk_sizes`
 
 
 @contextlib.contextmanager
@@ -51,11 +53,11 @@ def batches(
     """With no limit on their bytes they are as long as they can be, and read on all threads."""
     with opened(file, int96_unit) as parquet:
         require_few_columns(len(parquet.schema_arrow), file.name)
-        groups, group = groups or range(parquet.num_row_groups), parquet.metadata.row_group
+        groups = groups or range(parquet.num_row_groups)
         row, end = _n_rows(parquet, groups.start), _n_rows(parquet, groups.stop)
         size = end - row
         if most_bytes:
-            row_bytes = max((_row_bytes(group(g), columns) for g in groups), default=1)
+            row_bytes = max((_row_bytes(file, parquet, g, columns) for g in groups), default=1)
             size = min(most_rows, int(most_bytes / row_bytes))
         # Arrow cannot join row groups that have categories inside lists or records.
         is_split = any(_nests_categories(field.type) for field in parquet.schema_arrow)
@@ -127,7 +129,7 @@ class Dataset:
                 return None
         return common and common.with_metadata(self._implied.pandas_metadata(common))
 
-    def tables(self, schema: Any, most_bytes: int) -> Iterator[Any]:
+    def tables(self, schema: Any, most_bytes: int | None) -> Iterator[Any]:
         """All the rows, in the common schema."""
         for file in self._parts:
             for batch in self._batches(file, most_bytes):
@@ -185,15 +187,28 @@ def _notes(batch: Any) -> tuple[str, ...]:
 def decoded_size(file: InputFile) -> int:
     """Roughly. The file itself can be a thousand times smaller."""
     with opened(file) as parquet:
-        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
-        chunks = (group.column(j) for group in groups for j in range(group.num_columns))
-        return sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
+        groups = (_chunk_sizes(file, parquet, g, None) for g in range(parquet.num_row_groups))
+        return sum(max(8 * n_values, n_bytes) for group in groups for n_values, n_bytes in group)
 
 
-def _row_bytes(group: Any, columns: Sequence[str] | None) -> float:
-    chunks = [group.column(j) for j in range(group.num_columns)]
-    if columns is not None:
-        wanted = {name.partition(".")[0] for name in columns}
-        chunks = [chunk for chunk in chunks if chunk.path_in_schema.partition(".")[0] in wanted]
-    total = sum(_BYTES_PER_VALUE * c.num_values + 2 * c.total_uncompressed_size for c in chunks)
-    return float(1 + total / max(1, group.num_rows))
+def _row_bytes(file: InputFile, parquet: Any, g: int, columns: Sequence[str] | None) -> float:
+    sizes = _chunk_sizes(file, parquet, g, columns)
+    total = sum(_BYTES_PER_VALUE * n_values + 2 * n_bytes for n_values, n_bytes in sizes)
+    return float(1 + max(0, total) / max(1, parquet.metadata.row_group(g).num_rows))
+
+
+def _chunk_sizes(
+    file: InputFile, parquet: Any, g: int, columns: Sequence[str] | None
+) -> Iterator[tuple[int, int]]:
+    """The values and the bytes of these columns in row group g."""
+    # Asked for a chunk's damaged metadata, pyarrow aborts the process. Reading a row raises.
+    probed, key = _probed.setdefault(file, set()), (g, columns and tuple(columns))
+    if key not in probed:
+        next(parquet.iter_batches(1, [g], columns, use_threads=False), None)
+        probed.add(key)
+    group, schema = parquet.metadata.row_group(g), parquet.schema
+    wanted = {name.partition(".")[0] for name in columns or ()}
+    for j in range(len(schema)):
+        if columns is None or schema.column(j).path.partition(".")[0] in wanted:
+            chunk = group.column(j)
+            yield chunk.num_values, chunk.total_uncompressed_size

@@ -11,7 +11,7 @@ import polars as pl
 
 from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables import cells, formulas, workbook
-from suremeans.inputs.tables.runs import MOST_RUN_BYTES, TableRuns, run_bytes
+from suremeans.inputs.tables.runs import TableRuns, run_bytes
 from suremeans.inputs.tables.table import Style, Table
 from suremeans.util.arrays import slices
 from suremeans.util.files import STANDARD_STREAM
@@ -125,7 +125,7 @@ def _arrow_tables(rows: Rows) -> Iterator[Any]:
     if is_distinct and all(file.kind == "parquet" for file in rows.files):
         dataset = Dataset(rows.files)
         if schema := dataset.common_schema():
-            most_bytes = run_bytes(rows.data.memory_limit) or 4 * MOST_RUN_BYTES
+            most_bytes = run_bytes(rows.data.memory_limit)
             yield from _with_clusters(dataset.tables(schema, most_bytes), rows)
             return
     for frame, _ in rows.runs():
