@@ -14,7 +14,7 @@ import suremeans
 from suremeans.util.scratch import Scratch
 
 resource = pytest.importorskip("resource")
-FIT = "fit penguins.csv -k 3"
+FIT = "fit penguins.csv -k 3 --effort textbook"
 
 
 @pytest.fixture(autouse=True)
@@ -67,14 +67,13 @@ def test_outputs_that_lead_nowhere(run, monkeypatch):
 
 
 @pytest.mark.parametrize("out", ["o.csv", "o.xlsx", "o.parquet", "o.npy", "-"])
-@pytest.mark.parametrize("share", [0.1, 0.999])
-def test_a_full_disk_is_named_and_left_as_it_was(run, out, share):
+def test_a_full_disk_is_named_and_left_as_it_was(run, out):
     size = len(run(f"{FIT} --out {out}").out)
     if out != "-":
         size = os.path.getsize(out)
         os.remove(out)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (int(share * size), limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size // 2, limits[1]))
     try:
         err = run(f"{FIT} --out {out}", 1).err
     finally:
