@@ -45,7 +45,8 @@ def test_the_result_agrees_with_pandas(run):
     assert result["sizes"] == out.cluster.value_counts().sort_index().tolist()
     assert result["cost"] == pytest.approx(squared.sum())
     np.testing.assert_allclose(out.distance**2, squared)
-    np.testing.assert_allclose(pd.DataFrame(result["centers"]), numbers.groupby(out.cluster).mean())
+    pivot = out.groupby("cluster")[result["columns"]].mean()
+    np.testing.assert_allclose(pd.DataFrame(result["centers"]), pivot)
 
 
 def test_python_and_the_command_are_the_same_code(run):
@@ -67,7 +68,7 @@ def test_the_summary_explains(run):
 
 def test_cells_come_back_as_typed(run):
     write_csv("t.csv", TYPED)
-    assert "\x1b" not in run("fit t.csv -k 2 --id note --out o.csv").out
+    assert "\x1b" not in run("fit t.csv -k 2 --id note --out o.csv --verbatim").out
     with open("o.csv", newline="", encoding="utf-8") as stream:
         rows = list(csv.reader(stream))
     assert [row[:-2] for row in rows] == TYPED
