@@ -76,6 +76,8 @@ def learn(data, **choices):
         ("x", rng.choice(["[0, 10]", "[10, 20]", "[20, 30]"], N), "category of 3"),
         ("x", rng.choice(["(0.0, 1.5]", "(1.5, 3.0]"], N), "category of 2"),
         ("x", rng.choice(["1", "2", "3", "4", "5"], N), "number"),
+        ("downloads", rng.integers(10**9, 10**10, N), "number"),
+        ("x", ["NA", *(f"{i:05}" for i in rng.integers(9999, size=N - 1))], "identifier"),
     ],
 )
 def test_each_column_gets_its_role(name, values, expected):

@@ -44,7 +44,7 @@ class Column:
 
     def observed(self, ids: Integers) -> Floats:
         """These rows for a `Baseline`. A category has no size, so unless it is a flag it is 1."""
-        is_plain = not isinstance(self.feature, Category) or self.feature.levels == ["0", "1"]
+        is_plain = not isinstance(self.feature, Category) or self.feature.is_flag
         values = self.values[ids].reshape(len(ids), -1) if is_plain else 1.0
         return np.where(self.absent[ids][:, None], np.nan, values)
 

@@ -27,7 +27,7 @@ _LONG_IDS = {
     re.compile(rf"(^| )(phone|telephone|tel|mobile|fax|ssn|isbn|iban|ean|upc|imei){_TAIL}"): 7,
 }
 _LABEL = re.compile(
-    rf".(?<!from) (number|num|no|nr)$|(^| )(code|key|ref|serial)$|.nummer$|^({_THINGS})(num|no)?$"
+    rf". (number|num|no|nr)$|(^| )(code|key|ref|serial)$|.nummer$|^({_THINGS})(num|no)?$"
 )
 _COUNTER = re.compile(r"^(number|num|no|nr|nummer|index|idx|row|index level 0)$|id$|(^| )ids? ")
 _DATE = re.compile(r"^(date|datetime|timestamp)( |$)|(?<!to) (date|datetime|timestamp)$")
@@ -43,7 +43,7 @@ _QUANTITIES = (
     "|days|score|ranking|usd|eur|gbp"
 )
 _QUANTITY = re.compile(rf"(^| )({_QUANTITIES})s?( [0-9]+)?$")
-_MAYBE_QUANTITY = re.compile(rf"(^| )({_QUANTITIES})s? |[a-z]{3}(?<![siu])s$")
+_MAYBE_QUANTITY = re.compile(rf"(^| )({_QUANTITIES})s? |[a-z]{{3}}(?<![siu])s$")
 
 
 def _words(name: str) -> str:
@@ -104,8 +104,7 @@ def _is_named_code(words: str, values: Floats, stride: float) -> bool:
         return True
     for kind, digits in _LONG_IDS.items():
         if kind.search(words):
-            is_long = np.quantile(values, 0.25) >= 10 ** (digits - 1)
-            return bool(is_long or _distinct_share(values, stride) == 1)
+            return bool(np.quantile(values, 0.25) >= 10 ** (digits - 1))
     is_label = _LABEL.search(words)
     if not (is_label or _COUNTER.search(words)) or len(values) < 3 or values.min() < 0:
         return False

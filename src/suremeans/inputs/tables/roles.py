@@ -65,10 +65,14 @@ def find_role(
         if not requested and 2 * column.count() < len(column):
             return LeftOut("unnamed and mostly empty")
         called = name if position else "id"  # as pandas' index is
+
+    def number_role(numbers: cells.Numbers) -> Role | None:
+        return Numeric(numbers) if requested else _number_role(table, column, called, numbers)
+
     if not categorical and (numbers := cells.plain_numbers(table, name, missing)):
         if np.isnan(numbers.values).all() and not len(numbers.strays):
             return LeftOut("empty")
-        if role := Numeric(numbers) if requested else _number_role(table, column, called, numbers):
+        if role := number_role(numbers):
             return role
 
     text = cells.as_text(column)
@@ -78,14 +82,8 @@ def find_role(
     if shown.is_empty():
         return LeftOut("empty")
     if not categorical:
-        if _hold_numbers(shown):
-            numbers = cells.read_numbers(table, name, missing)
-            if (
-                role := Numeric(numbers)
-                if requested
-                else _number_role(table, column, called, numbers)
-            ):
-                return role
+        if _hold_numbers(shown) and (role := number_role(cells.read_numbers(table, name, missing))):
+            return role
         is_named = identifiers.names_a_date(name) and not requested
         if shown.str.contains(r"\d\d" if is_named else _DATE).sum() > len(shown) / 2:
             return LeftOut(DATES)
@@ -120,8 +118,9 @@ def _is_zero_padded(column: pl.Series) -> bool:
     """Whether a column holds codes such as 007."""
     if column.dtype != pl.String:
         return False
-    texts = [text for text in column.head(1000).to_list() if text]
-    return all(map(str.isdigit, texts)) and any(text[0] == "0" != text for text in texts)
+    texts = [text for text in map(str.strip, column.head(1000).drop_nulls().to_list()) if text]
+    is_padded = any(text[0] == "0" != text and text.isdigit() for text in texts)
+    return is_padded and all(text.isdigit() or text.lower() in cells.MISSING for text in texts)
 
 
 def _is_text(column: pl.Series, name: str, numbers: cells.Numbers) -> bool:
