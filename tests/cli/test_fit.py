@@ -206,3 +206,12 @@ def test_size_limits(run, options):
     assert found["cost"] == pytest.approx(own @ own)
     assert "344" in run(f"{line} -k 2", 1).err
     assert "one k" in run(f"{line} -k 2..4", 1).err
+
+
+def test_a_code_is_missing_unless_it_is_said_to_be_true(run):
+    Path("t.csv").write_text("a,b\n" + "".join(f"{a},{a % 2}\n" for a in [3, 8, 4, -999, 9, 2, 7]))
+    assert "give: --not-missing=-999" in run("fit t.csv -k 2 --model m").out
+    assert json.loads(run("fit t.csv -k 2 --not-missing=-999 --json").out)["filled"] == {}
+    model, rows = suremeans.load("m"), [[-999, 1], [2, 0]]
+    table = pl.DataFrame(rows, ["a", "b"], orient="row")
+    np.testing.assert_allclose(model.transform(rows), model.transform(table))

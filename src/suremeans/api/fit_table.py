@@ -31,6 +31,7 @@ def fit_table(
     weight: str | None = None,
     scale: str | None = None,
     missing: str | Sequence[str] = (),
+    not_missing: float | Sequence[float] = (),
     metric: str = "euclidean",
     size_min: int | None = None,
     size_max: int | None = None,
@@ -60,6 +61,8 @@ def fit_table(
         By default, a table's numbers are standardised, and arrays and lists are left as they are.
     missing : str or sequence of str
         Further spellings of a missing value.
+    not_missing : float or sequence of float
+        True values that look like codes for a missing one, such as -999.
     metric, size_min, size_max, effort, time_limit, callback, n_threads
         As for `KMeans`. Polars, which reads the table, has its own threads.
     align_to : Model, default=None
@@ -86,7 +89,12 @@ def fit_table(
     check_options("fit_table", locals())
     given = columns, ignore, categorical, id, missing
     lists: list[Any] = [[names] if isinstance(names, str) else list(names) for names in given]
-    options = replace(ColumnOptions(*lists), weight=weight, scale=scale)
+    options = replace(
+        ColumnOptions(*lists),
+        not_missing=np.ravel(not_missing).tolist(),
+        weight=weight,
+        scale=scale,
+    )
     settings = Settings(
         1, effort=effort, time_limit=time_limit, size_min=size_min, size_max=size_max
     )

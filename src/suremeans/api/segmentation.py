@@ -255,7 +255,9 @@ def _scaled(rows: Sources, options: ColumnOptions) -> tuple[Sources, Vector]:
     """Of the options for columns, an array takes only the scale."""
     for option, value in vars(options).items():
         if value and option != "scale":
-            raise ValueError(f"--{option} is for tables; an array's columns have no names.")
+            raise ValueError(
+                f"--{option.replace('_', '-')} is for tables; an array's columns have no names."
+            )
     whole = Vector(None, rows.shape[1])
     if options.scale in (None, "none"):
         return rows, whole

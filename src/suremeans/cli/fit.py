@@ -48,6 +48,13 @@ def register(commands: Any) -> None:
         "--categorical": "use these as categories, even if they hold numbers",
     }.items():
         add(option, action="append", default=[], metavar="NAMES", help=effect)
+    add(
+        "--not-missing",
+        action="append",
+        default=[],
+        metavar="NUMBER",
+        help="a true value that looks like a code for a missing one, such as -999; may be repeated",
+    )
     add("--weight", metavar="NAME", help="the column that says how much each row counts")
     add(
         "--scale",
@@ -90,7 +97,12 @@ def run(options: argparse.Namespace) -> int:
 
     sizes = {"size_min": options.size_min, "size_max": options.size_max}
     settings = Settings(1, effort=options.effort, time_limit=options.time_limit, **sizes)
-    columns = ColumnOptions(missing=options.missing, weight=options.weight, scale=options.scale)
+    columns = ColumnOptions(
+        missing=options.missing,
+        not_missing=options.not_missing,
+        weight=options.weight,
+        scale=options.scale,
+    )
     old = load(options.align_to) if options.align_to else None
     job = Job(options.k, columns, settings, options.metric, old, options.seed, options.certify)
     outputs = [options.model, options.report, options.checkpoint]

@@ -16,7 +16,7 @@ from suremeans.inputs.data import read_files
 from suremeans.inputs.paths import InputFile, expand
 from suremeans.inputs.sources import Sources
 from suremeans.inputs.tables import writing
-from suremeans.inputs.tables.features import Number
+from suremeans.inputs.tables.features import Category, Number
 from suremeans.inputs.tables.layout import Reading
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.util.files import (
@@ -96,7 +96,11 @@ def write(
     """No file is put in place, and no row is printed, until all are complete."""
     out, escaped = options.out, 0
     names = [out, *others] if out else list(others)
-    numeric = [feature.name for feature in model.features if isinstance(feature, Number)]
+    numeric = [
+        str(f.name)
+        for f in model.features
+        if isinstance(f, Number) or (isinstance(f, Category) and f.is_flag)
+    ]
     rows = writing.Rows(inputs, data, result.labels, result.distances, numeric)
     try:
         with contextlib.ExitStack() as stack:

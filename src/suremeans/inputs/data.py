@@ -99,7 +99,7 @@ def seen_through(
         raise ValueError(f"The array has {have}, but the model was fitted to {want}.")
     if whole.scale and data.is_sparse:
         raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
-    rows = data.converted(partial(scaled, whole)) if whole.scale else data
+    rows = data.converted(partial(scaled, whole), len(whole.scale)) if whole.scale else data
     return Seen(rows, lambda: ({}, ()), partial(array_sample, data))
 
 

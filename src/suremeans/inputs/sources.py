@@ -73,10 +73,17 @@ class Sources:
                 pieces.append(part.X[own])
         return stacked(pieces) if pieces[1:] else pieces[0]
 
-    def converted(self, convert: Callable[[Any], Any]) -> Self:
-        """The rows as a function makes them, in float64, whenever they are read."""
+    def converted(self, convert: Callable[[Any], Any], width: int | None = None) -> Self:
+        """The rows as a function makes them when they are read: in float64, and `width` wide."""
+        d = width or self.shape[1]
         parts = [
-            Copied(partial(_converted, convert, p.X), p.shape, np.dtype("f8"), p.name, p.first_row)
+            Copied(
+                partial(_converted, convert, p.X),
+                (p.shape[0], d),
+                np.dtype("f8"),
+                p.name,
+                p.first_row,
+            )
             for p in self.parts
         ]
         return replace(self, parts=parts, whole=None)
