@@ -68,12 +68,13 @@ def test_a_range_index_names_rows(run):
     assert column("customer") == [str(5001 + j) for j in range(N)]
 
 
-def test_partitions_are_columns(run):
+def test_partitions_are_written_back_and_used_only_on_request(run):
     frame = pd.DataFrame(points(region=["n/e", "s w", None, "=1"] * 10, year=[2020, 2021] * 20))
     frame.to_parquet("hive", partition_cols=["region", "year"])
     frame.to_parquet("flat.parquet")
-    found, flat = fit(run, "hive/**/*.parquet --out o.parquet"), fit(run, "flat.parquet")
-    assert found["handling"] == flat["handling"]
+    assert fit(run, "hive/**/*.parquet --out o.parquet")["columns"] == ["x", "y"]
+    found = fit(run, "hive/**/*.parquet --columns x,y,region,year")
+    assert found["handling"] == fit(run, "flat.parquet")["handling"]
     back = pd.read_parquet("o.parquet").iloc[:, :-2]
     pd.testing.assert_frame_equal(
         *(f.sort_values("x", ignore_index=True) for f in (back, frame)), check_dtype=False

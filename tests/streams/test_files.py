@@ -99,6 +99,16 @@ def test_no_number_is_taken_or_left_out_by_guess():
         values("x.parquet")
 
 
+def test_an_embedding_is_clustered_alone():
+    wide = np.hstack([X, X]) / 7
+    columns = {"width": np.arange(len(X)) * 100, "v": lists(wide), "title": ["a"] * len(X)}
+    pq.write_table(pa.table(columns), "x.parquet")
+    np.testing.assert_array_equal(values("x.parquet"), wide)
+    pq.write_table(pa.table(columns | {"input_ids": [[101, 2023, 102]] * len(X)}), "x.parquet")
+    with pytest.raises(ValueError, match=r'lists: "v", "input_ids"\..*--columns'):
+        values("x.parquet")
+
+
 @pytest.mark.parametrize(
     ("cell", "message"),
     [(None, "missing"), ([1.0], "length is not 2"), ([1.0, None], "missing number")],

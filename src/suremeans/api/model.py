@@ -356,6 +356,7 @@ def _checked(header: Any, centers: Any) -> Model:
     _require(all(value is None or math.isfinite(value) for value in vars(reach).values()))
     for feature in features:
         _require(isinstance(feature.name, str) or as_whole(features) is feature)
+        _require(np.isfinite(getattr(feature, "codes", None) or []).all())
         if isinstance(feature, Category):
             _require(all(isinstance(level, str) for level in feature.levels))
             settings: list[Any] = [feature.shares]

@@ -266,4 +266,4 @@ def _scaled(rows: Sources, options: ColumnOptions) -> tuple[Sources, Vector]:
     collections.deque(rows.runs(), 0)  # names the place of any NaN, which would spoil its column
     values = load_matrix(rows, Resources()) if rows.memory_limit == NO_LIMIT else rows
     whole = whole.scaled_to(Statistics(values), options.scale)
-    return rows.converted(partial(scaled, whole)), whole
+    return rows.converted(partial(scaled, whole), whole.width), whole

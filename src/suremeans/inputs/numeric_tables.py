@@ -8,7 +8,9 @@ import pyarrow as pa
 
 from suremeans.backends.streamed.sources import Block, Source
 from suremeans.inputs.paths import InputFile
-from suremeans.inputs.tables import cells, formats, parquet, roles
+from suremeans.inputs.tables import cells, formats, parquet
+from suremeans.inputs.tables.identifiers import names_an_id
+from suremeans.inputs.tables.lists import FEWEST_BYTES, SHORT
 from suremeans.inputs.tables.table import unnamed
 from suremeans.util.scratch import Mapped, Scratch
 from suremeans.util.text import listed, quoted
@@ -17,6 +19,7 @@ Arrange = Callable[[str, list[str], list[str] | None], list[str]]  # see `Column
 
 _LEAST_LIMIT, _MOST_LIMIT = 3 << 20, 192 << 20  # for parsing, which more memory does not speed up
 _USE_THE_COMMAND = "`suremeans fit` and `fit_table` take tables that hold more than numbers."
+_CHOOSE = "Choose with `suremeans fit --columns`, or with the `columns` of `fit_table`."
 
 
 def parsed(file: InputFile, arrange: Arrange, limit: int) -> Mapped:
@@ -78,11 +81,12 @@ def parquet_sources(
         counts = [opened.metadata.row_group(g).num_rows for g in range(opened.num_row_groups)]
         if not any(counts):
             return []
-        types = _numeric_types(opened.schema_arrow, file.name)
+        types = _numeric_types(schema := opened.schema_arrow, file.name)
     widths = {c: _first_length(file, c) if _is_list(kind) else 1 for c, kind in types.items()}
     names: list[str] | None = list(types)
-    if any(map(_is_list, types.values())):  # a lone list is an array, whose columns have no names
-        names = [f"{c}[{j}]" for c in types for j in range(widths[c])] if len(types) > 1 else None
+    for column in (column for column, kind in types.items() if _is_list(kind)):
+        _require_embedding(schema, column, widths[column], file.name)
+        names = None  # it is an array, whose columns have no names
     widths = {column: widths[column] for column in arrange(file.name, list(types), names)}
     elements = (kind.value_type if _is_list(kind) else kind for kind in types.values())
     dtype = np.result_type(*{kind.to_pandas_dtype() for kind in elements})
@@ -100,16 +104,15 @@ def parquet_sources(
 
 
 def _numeric_types(schema: Any, name: str) -> dict[str, Any]:
-    """Beside embeddings, text and identifiers are left out. Other numbers may or may not count."""
+    """Those of the one column of lists, or else of all columns but an index."""
     if len(set(schema.names)) < len(schema.names):
         raise ValueError(f"{name} has two columns of one name.")
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     types = {field.name: field.type for field in schema if field.name not in index}
     if lists := {c: t for c, t in types.items() if _is_list(t) and _is_number(t.value_type)}:
-        if unclear := [c for c, t in types.items() if _is_number(t) and not roles.names_an_id(c)]:
+        if len(lists) > 1:
             raise ValueError(
-                f"{name} has lists, and also numbers in {listed(unclear)}. Save only the columns "
-                "to use, or choose them with `suremeans fit --columns`."
+                f"{name} has several columns of lists: {listed(list(lists))}. {_CHOOSE}"
             )
         return lists
     for column, kind in types.items():
@@ -118,6 +121,16 @@ def _numeric_types(schema: Any, name: str) -> dict[str, Any]:
     if not types:
         raise ValueError(f"{name} has no columns.")
     return types
+
+
+def _require_embedding(schema: Any, column: str, width: int, name: str) -> None:
+    """Only an embedding is surely meant to be clustered without the numbers beside it."""
+    value_type = schema.field(column).type.value_type
+    is_bytes = value_type.bit_width == 8 and width >= FEWEST_BYTES
+    if is_bytes or (pa.types.is_floating(value_type) and width > SHORT):
+        return
+    if others := [f.name for f in schema if _is_number(f.type) and not names_an_id(f.name)]:
+        raise ValueError(f"{name} has lists, and also numbers in {listed(others)}. {_CHOOSE}")
 
 
 def _first_length(file: InputFile, column: str) -> int:

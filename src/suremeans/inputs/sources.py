@@ -61,10 +61,11 @@ class Sources:
     def __getitem__(self, rows: Any) -> Any:
         """A slice of the rows, or those with these numbers, which are in order."""
         pieces, stop = [], 0
+        span = range(len(self))[rows] if isinstance(rows, slice) else None
         for part in self.parts:
             start, stop = stop, stop + part.shape[0]
-            if isinstance(rows, slice):
-                first, last = max(rows.start or 0, start), min(rows.stop, stop)
+            if span is not None:
+                first, last = max(span.start, start), min(span.stop, stop)
                 own: Any = slice(first - start, last - start)
             else:
                 first, last = rows.searchsorted([start, stop])
@@ -73,20 +74,14 @@ class Sources:
                 pieces.append(part.X[own])
         return stacked(pieces) if pieces[1:] else pieces[0]
 
-    def converted(self, convert: Callable[[Any], Any], width: int | None = None) -> Self:
+    def converted(self, convert: Callable[[Any], Any], width: int) -> Self:
         """The rows as a function makes them when they are read: in float64, and `width` wide."""
-        d = width or self.shape[1]
-        parts = [
-            Copied(
-                partial(_converted, convert, p.X),
-                (p.shape[0], d),
-                np.dtype("f8"),
-                p.name,
-                p.first_row,
-            )
-            for p in self.parts
-        ]
-        return replace(self, parts=parts, whole=None)
+
+        def of(part: Any) -> Copied:
+            read, shape = partial(_converted, convert, part.X), (part.shape[0], width)
+            return Copied(read, shape, np.dtype(np.float64), part.name, part.first_row)
+
+        return replace(self, parts=list(map(of, self.parts)), whole=None)
 
 
 def _converted(convert: Callable[[Any], Any], X: Any, rows: Any) -> Any:

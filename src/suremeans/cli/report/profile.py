@@ -13,6 +13,7 @@ from suremeans.algorithms.k_sweep import SILHOUETTE_ROWS
 from suremeans.api.model import Model
 from suremeans.api.segmentation import Segmentation
 from suremeans.cli.report.excerpt import EXAMPLES, MOST_SHOWN, drawn_rows, extreme_rows
+from suremeans.inputs.tables.cells import as_text
 from suremeans.inputs.tables.features import Category, Feature, Vector
 from suremeans.inputs.tables.table import Table
 from suremeans.util.arrays import dense
@@ -74,9 +75,9 @@ class Profile:
     id: list[str]  # the columns that name a row
 
     def cell(self, row: int, column: str) -> Any:
-        return (
-            self.excerpt.cells[int(self.shown.searchsorted(row)), column] if self.excerpt else None
-        )
+        if self.excerpt is None:
+            return None
+        return as_text(self.excerpt.cells[column].slice(int(self.shown.searchsorted(row)), 1))[0]
 
     def row_name(self, row: int) -> str:
         if self.excerpt is None:

@@ -66,6 +66,7 @@ class ImpliedColumns:
             values = (part.partitions.get(key) or "0" for part in parts)
             is_whole = all(re.fullmatch(r"0|-?[1-9][0-9]{0,17}", value) for value in values)
             self._types[key] = pa.int64() if is_whole else pa.string()
+        self.set_aside = {*self.index, *self._types}  # a folder such as part=3 is no measurement
 
     def added_to(self, table: Any, part: Part, start: int) -> Any:
         """These rows of a file, from row `start` on, with the columns that they lack."""

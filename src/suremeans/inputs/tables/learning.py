@@ -251,7 +251,7 @@ def _set_aside(table: Table, options: ColumnOptions, wanted: set[str]) -> dict[s
     ]:
         named = dict.fromkeys(names[-2:], "left out: the result of an earlier run") | named
         names = names[:-2]
-    return dict.fromkeys(table.index, "left out: the rows' names") | named
+    return dict.fromkeys(table.index, "left out: the rows' names, or a partition") | named
 
 
 def _read_weights(table: Table, name: str, missing: Sequence[str]) -> Floats:

@@ -12,7 +12,7 @@ from suremeans.inputs.tables.table import Table
 from suremeans.util.text import quoted
 
 SHORT = 3  # numbers, as in a position or a colour
-_FEWEST_BYTES = 16  # of an embedding of whole numbers
+FEWEST_BYTES = 16  # of an embedding of whole numbers
 _MOST_BANDS = 20
 _GLANCE = 200  # cells
 
@@ -74,7 +74,7 @@ def kind_of(column: pl.Series, missing: Sequence[str] = ()) -> Lists | None:
     if share * len(lengths) < 0.5:
         return Lists.RARE
     if is_whole:
-        are_bytes = width >= _FEWEST_BYTES and lists.explode().is_between(-128, 255).all()
+        are_bytes = width >= FEWEST_BYTES and lists.explode().is_between(-128, 255).all()
         return Lists.BYTES if are_bytes else Lists.WHOLE
     return Lists.EMBEDDING if width > SHORT else Lists.MEASURES
 

@@ -108,7 +108,7 @@ class Dataset:
         for batch in self._batches(file, most_bytes) if has_rows else [pa.record_batch([])]:
             run, headers = from_frame(_frame(batch, file), file.name, row), batch.schema.names
             names = zip(run.cells.columns, headers, strict=True)
-            index = tuple(name for name, header in names if header in self._implied.index)
+            index = tuple(name for name, header in names if header in self._implied.set_aside)
             yield replace(run, headers=tuple(headers), index=index, notes=_notes(batch))
             row += len(batch)
 

@@ -9,8 +9,7 @@ import polars as pl
 
 from suremeans.inputs.tables import cells, identifiers
 from suremeans.inputs.tables.features import is_flag
-from suremeans.inputs.tables.identifiers import DATES, IDENTIFIER
-from suremeans.inputs.tables.identifiers import names_an_id as names_an_id
+from suremeans.inputs.tables.identifiers import DATES, IDENTIFIER, names_an_id
 from suremeans.inputs.tables.lists import Lists
 from suremeans.inputs.tables.table import Table
 from suremeans.util.text import quoted

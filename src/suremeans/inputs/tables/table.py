@@ -53,7 +53,7 @@ class Table:
     parts: tuple[FileRows, ...]
     style: Style = field(default_factory=Style)
     notes: tuple[str, ...] = ()  # choices made in reading, for the user to check
-    index: tuple[str, ...] = ()  # the columns that the file itself marks as the rows' names
+    index: tuple[str, ...] = ()  # columns that name the rows or their file, and are not data
     stride: float = 1  # of a sample: how many rows each stands for
     notations: Mapping[str, Notation] = field(default_factory=dict)  # of a run: those of the whole
 
