@@ -5,10 +5,10 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
-from numba.core import compiler
+from numba.core import compiler, config
 from numba.core.compiler_lock import global_compiler_lock
 
 from .cache import KernelCache
@@ -53,12 +53,21 @@ def _off_the_main_thread(work: Callable[..., Any], *arguments: Any) -> Any:
     return outcome.result()
 
 
+def _refuse(*_: Any) -> NoReturn:
+    raise ValueError(
+        "NUMBA_DISABLE_JIT is set, but the kernels of suremeans are vector code that Python cannot "
+        "run. Unset it."
+    )
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, to run without the GIL.
 
     A kernel holds loops and scalars only. It cannot allocate, which spares it reference counting,
     and it gets no fast-math flags, because the error bounds rest on IEEE arithmetic.
     """
+    if config.DISABLE_JIT:  # a program that only imports the package may still be debugged so
+        return cast(Function, _refuse)
     dispatcher = numba.njit(
         nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False, pipeline_class=_Compiler
     )(function)
