@@ -5,9 +5,11 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from suremeans.backends.cpu.kernels.compiler import target
 from suremeans.backends.cpu.kernels.compiler.target import MACHINE
 
 HAS_AVX2 = "+avx2" in MACHINE[2]
@@ -20,9 +22,9 @@ on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86
 
 
 def run(script, cpu=None, features=None):
-    target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features} if cpu else {}
+    chosen = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features} if cpu else {}
     done = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | target, capture_output=True, text=True
+        [sys.executable, "-c", script], env=os.environ | chosen, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
     return done.stdout
@@ -66,6 +68,39 @@ assert quantized.TARGET is target.TARGET
 @pytest.mark.parametrize("features", [{"avx512bw", "avx512vnni"}, {"neon", "dotprod"}], ids=min)
 def test_emulated(features):
     run_search_tests(EMULATION.format(features=features))
+
+
+@pytest.mark.parametrize(
+    ("cpu", "linux_has_it", "expected"),
+    [
+        ("neoverse-n1", True, "sdot"),
+        ("neoverse-v2", True, "sdot"),
+        ("cortex-a55", False, None),  # LLVM's model has it, and this core does not
+        ("cortex-a72", False, None),
+        ("generic", True, None),  # LLVM would abort
+    ],
+)
+def test_linux_on_arm_multiplies_bytes_where_it_can(monkeypatch, cpu, linux_has_it, expected):
+    libc = SimpleNamespace(getauxval=lambda _: linux_has_it << 20)
+    monkeypatch.setattr(target, "ctypes", SimpleNamespace(CDLL=lambda _: libc))
+    features = target.usable_features("aarch64-unknown-linux-gnu", "+crc,+fp-armv8,+lse,+neon")
+    assert target.choose_target(cpu, features) == (4, 16, 4, 4, expected)
+
+
+def test_apple_silicon_needs_no_features():
+    assert target.choose_target("apple-m1", set()).byte_dot == "sdot"
+
+
+def test_without_the_compiler_the_package_imports_and_a_call_says_why_it_fails(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    script = """
+from suremeans import certify
+try:
+    certify([[0], [1], [9]], [[0], [9]])
+except ValueError as error:
+    print(error)
+"""
+    assert run(script).startswith("NUMBA_DISABLE_JIT is set")
 
 
 COMPILE_ONLY = """

@@ -1,4 +1,5 @@
 import _thread
+import contextlib
 import os
 import signal
 import subprocess
@@ -6,13 +7,18 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
+import dask
+import distributed  # noqa: F401  (for its configuration)
 import numpy as np
 import pytest
 import reference
 from scipy import sparse
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from suremeans import KMeans
+from suremeans.util import thread_limits, threads
 from suremeans.util.threads import Threads, default_threads, spans
 
 SINGLES = [(at, at + 1) for at in range(200)]
@@ -30,7 +36,7 @@ def fingerprint(X, k, **options):
 )
 def test_same_bits_on_any_number_of_threads(n, d, k, store):
     X = store(reference.blobs(np.random.default_rng(0), n, d))
-    assert len({fingerprint(X, k, n_threads=threads) for threads in (1, 2, 5)}) == 1
+    assert len({fingerprint(X, k, n_threads=count) for count in (1, 2, 5)}) == 1
 
 
 def test_concurrent_fits_agree():
@@ -55,13 +61,62 @@ sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
     assert subprocess.run([sys.executable, "-c", script], timeout=200).returncode == 0
 
 
-def test_the_environment_and_affinity_limit_the_threads(monkeypatch):
+@pytest.fixture
+def eight_cpus(monkeypatch):
+    """And no limit, whatever earlier tests have left."""
+    monkeypatch.setattr(threads, "_allowed_cpus", lambda: 8)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(thread_limits, "_limited", threading.local())
+    monkeypatch.setattr(thread_limits, "_OMP_BEFORE_DASK", "")
+    for name in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS", "MALLOC_TRIM_THRESHOLD_":
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_the_environment_and_affinity_limit_the_threads(eight_cpus, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1,4")
     assert default_threads() == 1
     assert Threads(3).count == 3
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
     assert default_threads() == 1
+
+
+@pytest.mark.parametrize(("api", "expected"), [(None, 2), ("openmp", 2), ("blas", 8)])
+def test_threadpoolctl_limits_the_default(eight_cpus, api, expected):
+    with threadpool_limits(2, api):
+        assert (Threads().count, Threads(3).count) == (expected, 3)
+    assert Threads().count == 8
+
+
+def test_a_data_loaders_worker_limits_the_default(eight_cpus, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(get_num_threads=lambda: 1))
+    for info, expected in (None, 8), ("a worker", 1):
+        loading = SimpleNamespace(get_worker_info=lambda info=info: info)
+        monkeypatch.setitem(sys.modules, "torch.utils.data", loading)
+        assert Threads().count == expected
+
+
+@pytest.mark.parametrize(("own", "expected"), [("", 8), ("1", 1)])
+def test_what_dask_leaves_for_its_workers_is_no_limit(eight_cpus, monkeypatch, own, expected):
+    monkeypatch.setattr(thread_limits, "_OMP_BEFORE_DASK", own)
+    for name, value in dask.config.get("distributed.nanny.pre-spawn-environ").items():
+        monkeypatch.setenv(name, str(value))
+    assert default_threads() == expected
+
+
+def test_overlapping_holds_give_blas_its_threads_back():
+    def blas():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        first, second = contextlib.ExitStack(), contextlib.ExitStack()
+        for call in first, second:
+            call.enter_context(thread_limits.serial_blas())
+        assert blas() <= {1}
+        first.close()
+        second.close()
+        assert blas() <= {2}
 
 
 def test_no_more_threads_than_asked_for():

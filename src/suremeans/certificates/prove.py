@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped, unused-ignore]
 
 from suremeans.backends.cpu.kernels.compiler.stopwatch import now
 from suremeans.certificates import one_column, semidefinite
 from suremeans.certificates.check.data import Posed
-from suremeans.certificates.check.eigenvalues import spectral_bound
+from suremeans.certificates.check.eigenvalues import MOST_SPECTRAL_COLUMNS, spectral_bound
 from suremeans.certificates.check.problem import NOTHING, Problem, Proof
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.incumbent import CLOSED, Incumbent, assign, improve, incumbent_of
@@ -17,6 +16,7 @@ from suremeans.certificates.lagrangian import lagrangian_proofs
 from suremeans.certificates.parts import PAIRS, SEMIDEFINITE, Divider
 from suremeans.certificates.projection import principal_axes, projection_proofs, shares_along
 from suremeans.util.errors import require_representable
+from suremeans.util.thread_limits import serial_blas
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
@@ -39,7 +39,7 @@ def prove(
     # A search starts with another pass over the rows, so there must be time for one.
     if cost > 0 and len(centers) < len(posed.problem.weights) and 1.5 * one_pass < deadline.left:
         # Parts run on our own threads, and the other products are too small to share.
-        with threadpool_limits(1, "blas"):
+        with serial_blas():
             prover.run(incumbent_of(posed.problem, posed.shrink(centers)))
     return cost, prover.best._replace(bound=posed.restore(prover.best.bound) * (1 - HEADROOM))
 
@@ -78,8 +78,8 @@ class _Prover:
         rows, weights, k = self.problem.rows, self.problem.weights, self.problem.k
         n, d = rows.shape
         seconds = 4e-11 * n * d * (d + 100) + 3e-10 * d**3
-        is_cheap = not sparse.issparse(rows) and k <= d <= 2000 and seconds < self.deadline.left / 8
-        if k == 1 or is_cheap:
+        applies = not sparse.issparse(rows) and k <= d <= MOST_SPECTRAL_COLUMNS
+        if k == 1 or (applies and seconds < self.deadline.left / 8):
             multipliers = {}
             if not sparse.issparse(rows):
                 multipliers["origin"] = np.einsum("i,ij", weights, rows) / weights.sum()

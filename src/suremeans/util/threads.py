@@ -12,6 +12,8 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
+from suremeans.util.thread_limits import requested_limits
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Span = tuple[int, int]
@@ -29,14 +31,10 @@ def _allowed_cpus() -> int:
 
 
 def default_threads() -> int:
-    """The least of the CPU affinity, the container's quota and the usual variables."""
-    limits = [_allowed_cpus()]
+    """The least of the CPU affinity, the container's quota and the limits that were asked for."""
+    limits = [_allowed_cpus(), *requested_limits()]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
-    for name in ("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"):
-        outermost = os.environ.get(name, "").partition(",")[0].strip()
-        if outermost.isdecimal() and int(outermost) > 0:
-            limits.append(int(outermost))
     return min(limits)
 
 

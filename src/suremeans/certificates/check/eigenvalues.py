@@ -6,6 +6,7 @@ from scipy import sparse
 from suremeans.certificates.check.problem import Multipliers, Problem, before_moving, error, total
 from suremeans.util.types import Floats
 
+MOST_SPECTRAL_COLUMNS = 2000  # for more than one cluster, which takes a matrix of d × d
 _BLOCK_VALUES = 1 << 20
 
 
@@ -34,11 +35,11 @@ def spectral_bound(problem: Problem, multipliers: Multipliers) -> float:
     """The variance, less what k − 1 principal components explain."""
     rows, weights, k = problem.rows, problem.weights, problem.k
     n, d = rows.shape
+    if k > 1 and (sparse.issparse(rows) or d > MOST_SPECTRAL_COLUMNS):
+        raise ValueError("the spectral bound of sparse or wide rows is for one cluster")
     squares, sums, scatter = 0.0, np.zeros(d), np.zeros((d, d) if k > 1 else 0)
     step = max(1, _BLOCK_VALUES // d)
     if sparse.issparse(rows):  # about zero, as any other origin would make them dense
-        if k > 1:
-            raise ValueError("the spectral bound of sparse rows is for one cluster")
         squares, sums = float(weights @ rows.power(2).sum(axis=1)), rows.T @ weights
     else:
         for start in range(0, n, step):
