@@ -83,6 +83,15 @@ def test_a_frame_with_weights_and_empty_partitions():
         model.predict(lazy[list("bacdef")])
 
 
+def test_weights_stay_with_their_rows_after_a_merge(on_cluster):
+    frame = pd.DataFrame(X[::500, :2], columns=["a", "b"]).reset_index()
+    weights = frame.assign(w=np.exp(frame.a.rank() / 50))[["index", "w"]]
+    lazy = dd.from_pandas(frame, 4).merge(dd.from_pandas(weights, 3), on="index")
+    model = KMeans(1).fit(lazy[["a", "b"]], sample_weight=lazy.w)
+    expected = np.average(X[::500, :2], 0, weights.w)
+    np.testing.assert_allclose(model.cluster_centers_[0], expected, rtol=1e-5)
+
+
 def test_cosine_with_a_series_of_weights():
     rows, weights = X[::50], pd.Series(np.arange(3000) % 3)
     model = KMeans(4, init=rows[:4], tol=0, metric="cosine")

@@ -30,8 +30,17 @@ def dense(X: Any) -> Floats:
 def stacked(matrices: list[Any]) -> Any:
     """The rows of all, in a sparse matrix if any of them is one."""
     if any(map(sparse.issparse, matrices)):
-        return sparse.vstack(list(map(sparse.csr_array, matrices)), format="csr")
+        return sparse.vstack([part for X in matrices for part in _as_csr(X)], format="csr")
     return np.concatenate(matrices)
+
+
+def _as_csr(X: Any) -> list[Any]:
+    """X in runs, since converting a dense one takes several times its size."""
+    if sparse.issparse(X):
+        return [sparse.csr_array(X)]
+    dtype = X.dtype.newbyteorder("=")  # SciPy takes neither the other order nor float16
+    dtype = np.float32 if dtype == np.float16 else dtype
+    return [sparse.csr_array(X[run].astype(dtype)) for run in slices(len(X), X.shape[1] or 1)]
 
 
 def squared_lengths(vectors: Floats) -> Floats:

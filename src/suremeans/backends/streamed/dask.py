@@ -8,6 +8,7 @@ import copy
 import functools
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,8 +19,22 @@ import dask.array as da
 import numpy as np
 
 from suremeans.backends.memory import Footprint
+from suremeans.backends.streamed.dask_chunks import (
+    UNORDERED,
+    Chunks,
+    as_array,
+    chunks_of,
+    counted,
+    persisted,
+    raw_chunks,
+    require_numbers,
+    shared_columns,
+    weights_by_chunk,
+    with_width,
+)
 from suremeans.backends.streamed.sources import ArraySource, Source, Weighted, require_one_each
 from suremeans.backends.streamed.stream import Answer, Piece, Reader, Stream
+from suremeans.util.arrays import stacked
 from suremeans.util.threads import Threads
 
 _FAN_IN = 8
@@ -63,76 +78,74 @@ class DaskStream(Stream):
 
 @dataclass
 class CollectionStream(DaskStream):
-    """The chunks of a Dask array or data frame."""
+    """The chunks of a Dask array or data frame. A cluster may keep the sources on its workers."""
 
-    held: Any  # the rows as an array, which a cluster keeps on its workers while this lives
-    as_given: list[Any]  # sources that do not rely on that, for results that outlive a fit
+    as_given: Chunks  # which do not rely on that, for results that outlive a fit
 
     def per_row(self, ask: Callable[[Piece], Any], dtype: Any, *columns: int) -> Any:
         """A lazy array, with the chunks of the rows."""
-        empty = np.empty((0, *columns), dtype)
-        tasks = replace(self, sources=self.as_given)._tasks(
+        empty, rows = np.empty((0, *columns), dtype), self.as_given
+        tasks = replace(self, sources=_sources(rows))._tasks(
             partial(_joined, self.reader, ask, empty)
         )
-        chunks = [
-            da.from_delayed(task, (count, *columns), meta=empty)
-            for task, count in zip(tasks, self.held.chunks[0], strict=True)
-        ]
-        return da.concatenate(chunks, allow_unknown_chunksizes=True)
+        if rows.shuffles():
+            tasks[0] = dask.delayed(_warn_of_order)(tasks[0])
+        return as_array(tasks, rows.counts, empty)
 
 
 def stream_of(
     X: Any, weights: Any, k: int, limit: int, metric: str, threads: Threads, *, reused: bool
 ) -> CollectionStream:
     """If the rows are `reused`, they are counted, and a cluster keeps them on its workers."""
-    held = X = _as_array(X) if weights is None else _with_lengths(_as_array(X))
+    require_numbers(X := with_width(X))
+    rows, lazy = chunks_of(X, weights)
+    as_given = rows if lazy is None else chunks_of(X)[0]
     if reused:
-        client = getattr(dask.base.get_scheduler(collections=[X]), "__self__", None)
-        held = _with_lengths(X.persist() if hasattr(client, "persist") else X)
-    counts = held.chunks[0]
-    lines = [None] * len(counts) if weights is None else _aligned(weights, counts).to_delayed()
+        rows, lazy = persisted(rows, lazy)
+    if reused or weights is not None:
+        rows, lazy = counted(rows, lazy)
+    if len(as_given.parts) == len(rows.parts):  # beside weights, Dask may cut a frame otherwise
+        as_given = replace(as_given, counts=rows.counts)
+    lines = None if weights is None else weights_by_chunk(lazy or weights, rows.counts)
+    shape = sum(rows.counts), X.shape[1]
+    footprint = Footprint(shape[1], rows.dtype, shape[1] * rows.dtype.itemsize, k)
+    sources = _sources(rows, lines)
+    return CollectionStream(sources, shape, footprint, limit, metric, threads, as_given)
 
-    def sources(rows: Any) -> list[Any]:
-        starts = itertools.accumulate(counts, initial=0)
-        parts = enumerate(zip(rows.to_delayed().ravel(), lines, starts, strict=False))
-        return [dask.delayed(_chunk_source)(number, *part) for number, part in parts]
 
-    footprint = Footprint(X.shape[1], X.dtype, X.shape[1] * X.dtype.itemsize, k)
-    common = sources(held), held.shape, footprint, limit, metric, threads
-    return CollectionStream(*common, held, sources(X))
+def computed(X: Any, weights: Any = None) -> tuple[Any, Any]:
+    """X in memory, as an array or a CSR matrix, and weights that still belong to its rows."""
+    rows, lazy = chunks_of(with_width(X), weights)
+    parts, own = dask.compute(rows.parts, lazy.parts if lazy else [])
+    filled = [part for part in parts if part.shape[0]]  # an empty part has no say in the type
+    return stacked(filled or parts), np.concatenate(own) if lazy else weights
 
 
 def snapshot(X: Any, counts: tuple[Any, ...]) -> Any:
-    """X as an array with these chunks of rows, which later changes to X leave alone."""
-    X = _as_array(X)
-    return da.Array(X.dask, X.name, (counts, X.chunks[1]), dtype=X.dtype)
+    """X as an array with these chunks of rows, which later changes to X leave alone.
+
+    It is for pickles, so its graph names none of our private functions.
+    """
+    X = with_width(X)
+    if isinstance(X, da.Array):
+        return da.Array(X.dask, X.name, (counts, X.chunks[1]), dtype=X.dtype)
+    [raw], columns = raw_chunks(X), shared_columns(X)
+    parts = [part.reindex(columns=columns) for part in raw]
+    return as_array(parts, counts, np.empty((0, X.shape[1])))
 
 
-def _as_array(X: Any) -> Any:
-    """X as an array of numbers that is cut only between rows."""
-    if not isinstance(X, da.Array):
-        for name, dtype in X.dtypes.items() if X.ndim == 2 else ():
-            if dtype.kind not in "biuf":
-                raise ValueError(f"Column {name!r} holds {dtype}, not numbers.")
-        plain = X.ndim == 2 and all(isinstance(dtype, np.dtype) for dtype in X.dtypes)
-        X = X.astype(np.result_type(*X.dtypes) if plain else np.float64).to_dask_array()
-    if X.ndim != 2 or X.dtype.kind not in "biuf" or not X.shape[1] > 0:
-        raise ValueError(f"Expected rows and columns of real numbers, not {X}.")
-    return X.rechunk({1: -1})
+def _sources(rows: Chunks, weights: list[Any] | None = None) -> list[Any]:
+    starts = itertools.accumulate(rows.counts, initial=0)
+    parts = zip(rows.parts, weights or itertools.repeat(None), starts, strict=False)
+    return [dask.delayed(_chunk_source)(number, *part) for number, part in enumerate(parts)]
 
 
-def _with_lengths(X: Any) -> Any:
-    return X.copy().compute_chunk_sizes() if math.isnan(X.shape[0]) else X
-
-
-def _aligned(weights: Any, counts: tuple[Any, ...]) -> Any:
-    if np.isscalar(weights):
-        return da.full(sum(counts), weights, chunks=(counts,))
-    if hasattr(weights, "to_dask_array"):
-        weights = weights.to_dask_array()
-    weights = _with_lengths(da.asarray(weights))
-    require_one_each(weights.shape, sum(counts))
-    return weights.rechunk((counts,))
+def _warn_of_order(answer: Any) -> Any:
+    warnings.warn(
+        f"These results may not line up with the rows of X: {UNORDERED}. Call its persist() first.",
+        stacklevel=1,
+    )
+    return answer
 
 
 def _compute(tasks: list[Any]) -> list[Any]:
@@ -146,7 +159,10 @@ def _chunk_source(number: int, X: Any, weights: Any, start: float) -> Source:
         source = ArraySource(X, f"Partition {number} of X")
     else:
         source = ArraySource(X, first_row=int(start))
-    return source if weights is None else Weighted(source, weights)
+    if weights is None:
+        return source
+    require_one_each(weights.shape, X.shape[0])  # a chunk may not have the rows that it declares
+    return Weighted(source, weights)
 
 
 def _answer(question: list[Any], number: int, source: Source) -> Any:
