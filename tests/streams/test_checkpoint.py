@@ -56,6 +56,19 @@ def test_other_data_and_other_options_are_refused(tmp_path):
         fit(ArraySource(changed), Checkpoint(tmp_path / "fit", {"seed": 0}))
 
 
+def test_an_answer_may_be_longer_than_sqlite_allows(tmp_path, monkeypatch):
+    def limited(path, connect=sqlite3.connect):
+        database = connect(path)
+        database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 10_000)
+        return database
+
+    monkeypatch.setattr(sqlite3, "connect", limited)
+    Checkpoint(tmp_path / "fit", {}).recall("start", lambda: [X[:5000], X[-9:]])
+    first, second = Checkpoint(tmp_path / "fit", {}).recall("start", None)
+    np.testing.assert_array_equal(first, X[:5000])
+    np.testing.assert_array_equal(second, X[-9:])
+
+
 def test_another_file_is_left_as_it_was(tmp_path):
     (tmp_path / "notes").write_text("not a checkpoint\n" * 50)
     (tmp_path / "byte").write_text("x")

@@ -6,6 +6,7 @@ a second run asks the same questions, and ends with the same bits as one that wa
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import sqlite3
@@ -20,7 +21,8 @@ from suremeans.util.files import AnyPath
 
 Arrays: TypeAlias = list[NDArray[Any]]
 
-VERSION = 1
+VERSION = 2  # in version 1, no answer was in pieces
+_PIECE_BYTES = 1 << 20
 _APPLICATION = int.from_bytes(b"sure")
 
 
@@ -64,10 +66,35 @@ class Checkpoint:
     def recall(self, key: str, work: Callable[[], Arrays]) -> Arrays:
         """The stored answer, or else a new one, which is stored."""
         with self._transaction() as database:
-            for (packed,) in database.execute("SELECT value FROM answers WHERE key = ?", [key]):
-                return list(np.load(io.BytesIO(packed)).values())
-        arrays, buffer = work(), io.BytesIO()
-        np.savez(buffer, *arrays)
+            packed = _read(database, key)
+            if packed.getbuffer().nbytes:
+                return list(np.load(packed).values())
+        arrays = work()
+        np.savez(packed, *arrays)
         with self._transaction() as database:
-            database.execute("REPLACE INTO answers VALUES (?, ?)", [key, buffer.getbuffer()])
+            _write(database, key, packed.getbuffer())
         return arrays
+
+
+def _piece_keys(key: str) -> Iterator[str]:
+    """An answer is stored in pieces, since SQLite limits the length of a value."""
+    yield key
+    yield from (f"{key}, piece {number}" for number in itertools.count(2))
+
+
+def _read(database: sqlite3.Connection, key: str) -> io.BytesIO:
+    packed = io.BytesIO()
+    for own in _piece_keys(key):
+        found = database.execute("SELECT value FROM answers WHERE key = ?", [own]).fetchone()
+        if not found:
+            break
+        packed.write(found[0])
+    packed.seek(0)
+    return packed
+
+
+def _write(database: sqlite3.Connection, key: str, packed: memoryview) -> None:
+    size = min(_PIECE_BYTES, database.getlimit(sqlite3.SQLITE_LIMIT_LENGTH) // 2)
+    pieces = (packed[start : start + size] for start in range(0, len(packed), size))
+    rows = zip(_piece_keys(key), pieces, strict=False)
+    database.executemany("REPLACE INTO answers VALUES (?, ?)", rows)
