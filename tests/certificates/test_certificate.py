@@ -1,6 +1,8 @@
 """Saving, loading and verifying."""
 
+import contextlib
 import functools
+import io
 import json
 from dataclasses import replace
 
@@ -9,6 +11,7 @@ import pytest
 import reference
 
 from suremeans import Certificate, CertificateError, certify
+from suremeans.certificates.check.methods import CHECKS
 
 
 @functools.cache
@@ -56,6 +59,61 @@ def test_a_check_that_could_not_end_is_refused():
     endless = {**certificate.multipliers, "slack": np.array(-1.0)}
     with pytest.raises(CertificateError, match="slack is negative"):
         replace(certificate, multipliers=endless).verify(X)
+
+
+def test_a_false_level_cannot_keep_the_check_going():
+    X = np.random.default_rng(0).normal(size=(8, 4))
+    certificate = certify(X, X[:3], time_limit=0.5)
+    own = certificate.multipliers
+    for factor in 1, 3:
+        endless = {"prices": factor * own["prices"], "level": -own["level"], "slack": np.array(0.0)}
+        with pytest.raises(CertificateError, match="prove"):
+            replace(certificate, multipliers=endless).verify(X)
+
+
+def alterations(array):
+    yield from (-array, 0 * array, 3 * array, array * 10**15, array.astype(str), array[None], None)
+    if array.ndim:
+        yield from (array[::-1], array[:0], array[:1], array[0], np.repeat(array, 2, axis=0))
+
+
+@pytest.mark.parametrize("d", [1, 2, 20])
+def test_no_alteration_crashes_or_proves_more(d):
+    X, original = made(d)
+    changes = [{"method": method} for method in [*CHECKS, "other"]]
+    changes += [{"k": k} for k in (-1, 0, 10**30, None)]
+    for name in "centers", "sample_weight":
+        changes += [{name: altered} for altered in alterations(getattr(original, name))]
+    for name, array in original.multipliers.items():
+        changes += [{"multipliers": {**original.multipliers, name: a}} for a in alterations(array)]
+    for change in changes:
+        with pytest.raises(CertificateError):  # no bound can pass the cost of some centres
+            replace(original, lower_bound=1.01 * original.cost, **change).verify(X)
+        with contextlib.suppress(CertificateError):
+            replace(original, **change).verify(X)
+
+
+def test_a_check_that_would_take_a_vast_matrix_is_refused():
+    X = np.zeros((20_000, 2))
+    ends = {"member_ends": np.array([20_000]), "value_ends": np.array([40_000])}
+    part = {"members": np.arange(20_000), "copies": np.ones(20_000, int), "values": X.ravel()}
+    with pytest.raises(CertificateError, match="too many rows"):
+        replace(certify(X, X[:2]), method="pairs", multipliers=part | ends).verify(X)
+    with pytest.raises(CertificateError, match="wide rows"):
+        replace(certify(X.T, X.T), method="spectral").verify(X.T)
+
+
+def test_any_damaged_byte_is_refused_or_harmless(tmp_path):
+    (X, original), path = made(2), tmp_path / "proof.npz"
+    original.save(path)
+    np.savez_compressed(path, **np.load(io.BytesIO(path.read_bytes())))
+    whole = path.read_bytes()
+    for at in range(0, len(whole), 11):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+        with contextlib.suppress(CertificateError):
+            loaded = Certificate.load(path)
+            assert loaded.verify(X)
+            assert loaded.lower_bound == original.lower_bound
 
 
 def test_other_data_is_refused():

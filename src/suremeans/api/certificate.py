@@ -7,7 +7,6 @@ import math
 from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from suremeans.certificates.check.data import Posed, as_table, fingerprint
 from suremeans.certificates.check.methods import CHECKS, check
 from suremeans.certificates.check.problem import Multipliers
 from suremeans.certificates.incumbent import assign
+from suremeans.inputs.checks import as_centers
 from suremeans.inputs.entry import Resources, load_matrix
+from suremeans.inputs.matrices import is_dask
 from suremeans.inputs.options import check_options
 from suremeans.util.files import AnyPath, replacing
 from suremeans.util.threads import Threads
@@ -26,13 +27,26 @@ _FORMAT, _VERSION = "suremeans certificate", 1
 _HEADER = {"cost": float, "lower_bound": float, "method": str, "k": int, "fingerprint": str}
 _HIGH_DIMENSION = ("semidefinite", "pairs", "spectral")
 
-_DAMAGE = ValueError, TypeError, KeyError, OSError, EOFError, RuntimeError, BadZipFile
-
 
 class CertificateError(ValueError):
     """A certificate that cannot be read, or that does not prove its bound."""
 
     __module__ = "suremeans"
+
+
+def load_table(X: Any, sample_weight: Any, threads: Threads) -> tuple[Any, Any]:
+    """All of X as the checks take it, and the caller's weights for those rows."""
+    if is_dask(X):
+        from suremeans.backends.streamed.dask import computed
+
+        X, sample_weight = computed(X, sample_weight)
+    return as_table(load_matrix(X, Resources(threads))), sample_weight
+
+
+def _stored(weights: Any) -> Floats | None:
+    if weights is None:
+        return None
+    return np.ascontiguousarray(weights).astype(np.float64, casting="safe", copy=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +123,22 @@ class Certificate:
             True. If the proof fails, `CertificateError` is raised with the reason.
         """
         check_options("verify", {"n_threads": n_threads})
-        weights, threads = self.sample_weight, Threads(n_threads)
+        threads = Threads(n_threads)
         try:
-            table = as_table(load_matrix(X, Resources(threads)))
+            table, sample_weight = load_table(X, sample_weight, threads)
         except ValueError as error:
             raise CertificateError(f"This certificate was made for other data. {error}") from error
+        try:
+            self._require_same(table, sample_weight, threads)
+            self._prove(table, threads)
+        except CertificateError:
+            raise
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+            raise CertificateError(f"The certificate's contents are malformed: {error}") from error
+        return True
+
+    def _require_same(self, table: Any, sample_weight: Any, threads: Threads) -> None:
+        weights = _stored(self.sample_weight)
         if sample_weight is not None:
             given = np.ravel(sample_weight)
             if given.size not in (1, table.shape[0]) or np.any(
@@ -125,21 +150,22 @@ class Certificate:
                 "This certificate was made for other data: the values, their order and their "
                 "storage (dense or sparse) must be the same."
             )
-        try:
-            if weights is not None:
-                require_valid_weights(weights)
-            cost = assign(table, weights, self.centers, threads).cost
-            posed = Posed(table, weights, self.k, threads)
-            bound = posed.restore(check(posed.problem, self.method, self.multipliers))
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-            raise CertificateError(f"The certificate's contents are malformed: {error}") from error
-        if len(self.centers) != self.k or not math.isclose(cost, self.cost, rel_tol=1e-9):
+
+    def _prove(self, table: Any, threads: Threads) -> None:
+        weights = _stored(self.sample_weight)
+        if weights is not None:
+            require_valid_weights(weights)
+        centers = as_centers(self.centers, None, table.shape[1], np.float64, "centers")
+        cost = assign(table, weights, centers, threads).cost
+        if len(centers) != self.k or not math.isclose(cost, self.cost, rel_tol=1e-9):
             raise CertificateError("The centres do not have the cost that the certificate states.")
+        posed = Posed(table, weights, len(centers), threads)
+        problem = posed.claiming(self.lower_bound)
+        bound = posed.restore(check(problem, self.method, self.multipliers))
         if not self.lower_bound <= bound <= self.lower_bound * (1 + 1e-6):
             raise CertificateError(
                 f"The multipliers prove {bound!r}, but the certificate states {self.lower_bound!r}."
             )
-        return True
 
     def save(self, path: AnyPath) -> None:
         """Write a NumPy .npz archive under exactly this name. It does not hold the rows.
@@ -177,7 +203,7 @@ class Certificate:
                     raise KeyError("format")
                 if header["version"] <= _VERSION:
                     return cls._from_contents(header, arrays)
-            except _DAMAGE as error:
+            except Exception as error:  # of all the kinds that zip, zlib, NumPy and JSON raise
                 raise CertificateError(f"{path} is damaged, or is not a certificate.") from error
         raise CertificateError(
             f"{path} has format version {header['version']}, and this suremeans reads up to "

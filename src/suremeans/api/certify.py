@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from suremeans.api.certificate import Certificate
-from suremeans.certificates.check.data import as_table, fingerprint
+from suremeans.api.certificate import Certificate, load_table
+from suremeans.certificates.check.data import fingerprint
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.prove import DEFAULT_SECONDS, prove
 from suremeans.inputs.checks import as_centers, as_weights
-from suremeans.inputs.entry import Resources, load_matrix
 from suremeans.inputs.options import check_options
 from suremeans.util.threads import Threads
 
@@ -52,7 +51,7 @@ def certify(
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     check_options("certify", {"n_threads": n_threads})
     deadline, threads = Deadline.after(float(time_limit)), Threads(n_threads)
-    table = as_table(load_matrix(X, Resources(threads)))
+    table, sample_weight = load_table(X, sample_weight, threads)
     centers = as_centers(centers, None, table.shape[1], np.float64, "centers").copy()
     weights, unit = as_weights(sample_weight, table.shape[0])
     weights = None if weights is None else weights * unit

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,11 @@ class Posed:
         values = rows.data if sparse.issparse(rows) else rows
         np.ldexp(values, -self._length, out=values)
         return rows
+
+    def claiming(self, bound: float) -> Problem:
+        """`problem`, with a claim that is given in the caller's units."""
+        claim = math.ldexp(bound, -2 * self._length - self._weight) + _UNDERFLOW
+        return replace(self.problem, claim=claim)
 
     def restore(self, bound: float) -> float:
         """A bound for `problem`, in the caller's units and rounded down."""

@@ -26,15 +26,17 @@ _TYPES: dict[str, list[type]] = {
     "values": [np.float32, np.float64],  # converted to float64 before use
     **{name: [np.int64] for name in ("copies", "members", "member_ends", "value_ends")},
 }
+_DIMENSIONS = {"axes": 2, "level": 0, "slack": 0, "penalty": 0}  # all others have one
 
 
 def check(problem: Problem, method: str, multipliers: Multipliers) -> float:
     """The bound that multipliers of unknown origin prove."""
+    multipliers = {name: np.asarray(array) for name, array in dict(multipliers).items()}
     for name, array in multipliers.items():
-        if not float(np.abs(array).max(initial=0)) < 1e60:
-            raise ValueError(f"{name} holds NaN or too large a number")
-        most_dimensions = 2 if name == "axes" else 1
-        if array.dtype not in _TYPES.get(name, [np.float64]) or array.ndim > most_dimensions:
+        is_right = array.dtype in _TYPES.get(name, [np.float64]) and array.size
+        if not is_right or array.ndim != _DIMENSIONS.get(name, 1):
             raise ValueError(f"{name} has the wrong type or shape")
+        if not float(np.abs(array).max()) < 1e60:
+            raise ValueError(f"{name} holds NaN or too large a number")
     with np.errstate(over="raise", invalid="raise", divide="raise"):
         return CHECKS[method](problem, multipliers)

@@ -1,7 +1,7 @@
 """The bounds that work on the distances between rows, a part of the rows at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +10,10 @@ from scipy.spatial.distance import squareform
 from suremeans.certificates.check.eigenvalues import least_trace
 from suremeans.certificates.check.problem import Multipliers, Problem, error, total
 from suremeans.util.types import Floats, Integers
+
+_MOST_ROWS = (
+    10_000  # in a part, whose check takes their number squared; `certify` makes smaller ones
+)
 
 
 class Part(NamedTuple):
@@ -68,13 +72,22 @@ def pair_part(part: Part, multipliers: Floats) -> float:
     return total(np.r_[part.weights * levels, -part.weights * offsets, -part.k * ceiling])
 
 
+def _split(multipliers: Multipliers, name: str) -> list[Any]:
+    whole, ends = multipliers[f"{name}s"], multipliers[f"{name}_ends"]
+    if ends[-1] != len(whole) or (ends <= np.r_[0, ends[:-1]]).any():
+        raise ValueError(f"{name}_ends does not cut the {name}s into parts")
+    return np.split(whole, ends[:-1])
+
+
 def bound_in_parts(
     bound_part: Callable[[Part, Floats], float], problem: Problem, multipliers: Multipliers
 ) -> float:
-    parts = np.split(multipliers["members"], multipliers["member_ends"][:-1])
+    parts, values = (_split(multipliers, name) for name in ("member", "value"))
+    if max(map(len, parts)) > _MOST_ROWS:
+        raise ValueError("a part has too many rows")
     copies = multipliers["copies"]
-    if (np.bincount(np.concatenate(parts), minlength=len(problem.weights)) > copies).any():
-        raise ValueError("a row is counted too often")
-    values = np.split(multipliers["values"], multipliers["value_ends"][:-1])
+    n, members = len(problem.weights), multipliers["members"]
+    if members.max() >= n or (np.bincount(members, minlength=n) > copies).any():
+        raise ValueError("a row is counted too often, or is not there")
     pairs = zip(parts, values, strict=True)
     return add_parts([bound_part(take_part(problem, ids, copies), own) for ids, own in pairs])

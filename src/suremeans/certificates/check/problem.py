@@ -23,6 +23,7 @@ class Problem:
     weights: Floats
     k: int
     threads: Threads
+    claim: float | None = None  # the bound that a certificate states, which may cut a check short
 
 
 class Proof(NamedTuple):

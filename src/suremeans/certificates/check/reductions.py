@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from suremeans.certificates.check.data import MOST_AXES
 from suremeans.certificates.check.problem import Multipliers, Problem, before_moving, error, total
@@ -20,10 +21,11 @@ _COARSENINGS = 3
 def reduce(problem: Problem, multipliers: Multipliers) -> tuple[Problem, CarryBack]:
     """Apply the reductions that the multipliers name. Equal rows are merged in any case."""
     unproject: CarryBack = float
+    width = multipliers.get("axes", problem.rows).shape[1]
+    if sparse.issparse(problem.rows) or width > MOST_AXES:
+        raise ValueError("there are too many columns for the Lagrangian bound")
     if "axes" in multipliers:
         problem, unproject = project(problem, multipliers["axes"])
-    if problem.rows.shape[1] > MOST_AXES:
-        raise ValueError("there are too many columns for the Lagrangian bound")
     if "grid" in multipliers:
         problem, unreduce = spread(problem, *multipliers["grid"])
     else:

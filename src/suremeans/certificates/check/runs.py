@@ -11,6 +11,8 @@ from suremeans.util.types import Floats
 
 
 def one_column_bound(problem: Problem, multipliers: Multipliers) -> float:
+    if problem.rows.shape[1] != 1:
+        raise ValueError("the exact bound is for one column")
     merged, carry_back = merge(problem)
     return carry_back(sorted_bound(merged, multipliers))
 
