@@ -122,7 +122,7 @@ def test_weights_are_not_copied_whole(rng, unit):
 
 @pytest.mark.parametrize("is_shuffled", [False, True])
 def test_a_few_long_sparse_rows_keep_to_the_limit(rng, is_shuffled):
-    short = sparse.random_array((100_000, 1000), density=0.002, rng=rng)
+    short = sparse.random_array((100_000, 1000), density=0.002, random_state=rng)
     X = sparse.vstack([sparse.csr_array(rng.random((1500, 1000))), short], format="csr")
     X = X[rng.permutation(X.shape[0])] if is_shuffled else X
     model = fitted_within("8M", X, 4)
@@ -146,6 +146,42 @@ def test_the_advice_for_size_limits_is_enough(rng):
         KMeans(10, size_max=3000, memory_limit="5M").fit(X)
     model = fitted_within(str(refusal.value).split()[-1][:-1], X, 10, size_max=3000)
     assert set(np.bincount(model.labels_)) == {3000}
+
+
+@pytest.mark.parametrize("effort", [1, "textbook"])
+@pytest.mark.parametrize("limit", ["1", "5M", "6M"])
+def test_the_limit_that_a_refusal_names_is_enough(rng, effort, limit):
+    parts = [rng.normal(size=(129, 1025))]
+    with pytest.raises(ValueError, match="too low") as refusal:
+        KMeans(32, effort=effort, memory_limit=limit).fit(parts)
+    fitted_within(str(refusal.value).split()[-1][:-1], parts, 32, effort=effort)
+
+
+def test_many_small_parts_keep_to_the_limit_and_far_rows_get_a_centre(rng):
+    X = rng.standard_normal((800, 2, 2000), np.float32)
+    X[77] += 100
+    model = fitted_within("12M", list(X), 2, effort=1)
+    assert np.flatnonzero(model.labels_).tolist() == [154, 155]
+
+
+def test_the_summary_of_small_parts_is_unbiased(rng):
+    X, centers = rng.lognormal(size=(600, 5)), rng.lognormal(size=(4, 5))
+    points = open_points(np.split(X, 60), None, "euclidean", Resources(), 4).points
+    summaries = [points.summary(40, np.random.RandomState(seed)) for seed in range(40)]
+    assert np.mean([rows.count for rows in summaries]) == pytest.approx(40, rel=0.05)
+    costs = [rows.cost(centers) for rows in summaries]
+    assert np.mean(costs) == pytest.approx(reference.cost(X, centers), rel=0.1)
+
+
+def test_a_summary_is_joined_within_the_limit(rng):
+    fitted_within("20M", [rng.random((4000, 1000), np.float32)], 2, effort="textbook")
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f8"])
+def test_a_sparse_part_beside_one_of_a_type_that_scipy_lacks(rng, dtype):
+    X = rng.integers(9, size=(3000, 300)).astype(float)
+    model = fitted_within("12M", [sparse.csr_array(X[:99]), X[99:].astype(dtype)], 1)
+    np.testing.assert_allclose(model.cluster_centers_[0], X.mean(0))
 
 
 def test_a_mask_is_heeded_under_a_limit(rng):

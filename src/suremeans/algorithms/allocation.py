@@ -1,9 +1,10 @@
 """Upper estimates of what a fit of resident rows allocates."""
 
 import bisect
+from dataclasses import replace
 
 from suremeans.algorithms.search.stand_ins import MOST_NARROW, cell_count
-from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER, Settings
+from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER, Effort, Settings
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
 
@@ -13,6 +14,12 @@ _LEAST_ROWS_PER_CENTER = 4
 
 def fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     """For n such rows, apart from the rows themselves."""
+    needed = _fit_bytes(rows, n, settings)
+    # Size limits join the parts of the rows, in a pass with one centre.
+    return max(needed, replace(rows, k=1).least_limit) if settings.limits_sizes else needed
+
+
+def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     centers = rows.of_centers(20 + 9 * narrowest_float(rows.dtype).itemsize)
     in_bounds = 0.5 * n * rows.row_bytes  # and in coded rows
     if rows.dtype.kind == "f" and rows.dtype.itemsize >= 4:  # the seeding may copy such rows
@@ -37,10 +44,15 @@ def fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
 def summary_rows(rows: memory.Footprint, wanted: int, settings: Settings, limit: int) -> int:
     """The most rows, up to those wanted, that can be both held and fitted."""
 
-    def needed(n: int) -> float:
+    def needed(n: int, settings: Settings = settings) -> float:
         return n * rows.row_bytes + fit_bytes(rows, n, settings)
 
     least = min(wanted, _LEAST_ROWS_PER_CENTER * rows.k + 256)
-    if needed(least) > limit:
-        raise memory.TooLittleMemoryError(limit, int(needed(least)), memory.CENTERS)
-    return bisect.bisect_right(range(wanted + 1), float(limit), key=needed) - 1
+    if max(needed(least), rows.least_limit) > limit:
+        # The advice covers all that may follow: passes, and after a sweep a fit of any effort.
+        efforts: list[Effort] = ["textbook", *range(1, 10)]
+        fits = [needed(least, replace(settings, effort=effort)) for effort in efforts]
+        raise memory.TooLittleMemoryError(limit, int(max(rows.least_limit, *fits)), memory.CENTERS)
+    # The rows are held twice for a moment, while the blocks' shares are joined.
+    most = min(wanted, int((limit - rows.of_centers(0)) / (2 * rows.row_bytes)))
+    return bisect.bisect_right(range(most + 1), float(limit), key=needed) - 1

@@ -53,9 +53,14 @@ class Footprint:
         """The sums of a pass, copies of the centres, and the threads' scratch space."""
         return per_value * self.k * self.width + 700 * (self.k + self.width) + 3 * BLOCK_BYTES
 
+    @property
+    def least_limit(self) -> int:
+        """For a pass."""
+        return int(self.of_centers()) + BLOCK_BYTES
+
     def block_limits(self, limit: int) -> tuple[int, int]:
         """The rows in a block, and the bytes for reading it. Half the room is for a summary."""
-        if limit < self.of_centers() + BLOCK_BYTES:
-            raise TooLittleMemoryError(limit, int(self.of_centers()) + BLOCK_BYTES, CENTERS)
+        if limit < self.least_limit:
+            raise TooLittleMemoryError(limit, self.least_limit, CENTERS)
         quarter = int(limit - self.of_centers()) // 4
         return min(quarter // PASS_BYTES_PER_ROW, 1 << 18), min(quarter, 256 << 20)

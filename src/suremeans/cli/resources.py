@@ -7,9 +7,11 @@ from typing import Any
 
 from suremeans.backends.memory import DEFAULT_LIMIT, TooLittleMemoryError, as_bytes, as_text
 from suremeans.backends.streamed.checkpoint import Checkpoint
+from suremeans.util.arrays import BLOCK_BYTES
 from suremeans.util.files import STANDARD_STREAM
 
 _DASK, _LEAST_ROOM = 128 << 20, 16 << 20
+_ONLY_TO_READ = 3 * BLOCK_BYTES  # less than any fit or pass needs
 _CONNECT_SECONDS = 10
 
 
@@ -23,11 +25,12 @@ def room_for_data(memory: str | None, *, is_table: bool, on_dask: bool) -> Itera
     limit = DEFAULT_LIMIT if memory is None else as_bytes(memory)
     room = limit if memory is None else int((limit - program) * share)
     try:
-        if room < _LEAST_ROOM:
-            raise TooLittleMemoryError(room, _LEAST_ROOM, "the program itself")
-        yield room
+        # With too little for the program, the data is still read, since the advice depends on it.
+        yield room if room >= _LEAST_ROOM else _ONLY_TO_READ
     except TooLittleMemoryError as error:
         _, needed, cause = error.args
+        if needed <= _LEAST_ROOM:
+            needed, cause = _LEAST_ROOM, "the program itself"
         raise ValueError(
             f"{as_text(limit)} of memory is too little for {cause}. "
             f"Give --memory {(int(needed / share + program) >> 20) + 1}M or more."

@@ -3,6 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -41,7 +42,9 @@ class StreamedPoints:
         self.footprint, self.memory_limit = stream.footprint, stream.limit
         self._last: PassResult | None = None
         if checkpoint:
-            digests = stream.over_sources(partial(block_tasks.digest, stream.reader))
+            # A limit that is too low is left for the fit to refuse, which knows all that it needs.
+            reader = replace(stream, limit=max(stream.limit, self.footprint.least_limit)).reader
+            digests = stream.over_sources(partial(block_tasks.digest, reader))
             checkpoint.require_same({"data": digests})
 
     def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:

@@ -98,4 +98,7 @@ def measure(sources: Sequence[Source], k: int) -> tuple[tuple[int, int], Footpri
         raise ValueError(f"{first.name} has no {'columns' if n else 'rows'}.")
     dtype = np.result_type(*{source.dtype for source in sources})
     row_bytes = max(s.row_bytes * dtype.itemsize / s.dtype.itemsize for s in sources)
+    is_dense = {s.row_bytes == s.shape[1] * s.dtype.itemsize for s in sources if s.shape[0]}
+    if len(is_dense) > 1:  # to join sparse rows, dense ones are copied with an index to each value
+        row_bytes = max(row_bytes, 1.5 * first.shape[1] * (max(dtype.itemsize, 4) + 4))
     return (n, first.shape[1]), Footprint(first.shape[1], dtype, row_bytes, k)

@@ -3,47 +3,96 @@
 Each block gives its share of the rows, so their order does not matter. Within a block, a row's
 chance grows with its distance from a few landmarks, so a small, distant group is not missed. Each
 row is weighted by one over its chance, which keeps the cost of any centres unbiased.
+
+A block whose share is under a few rows gives that many to a pool, which is then sampled in turn.
 """
 
 import math
-import operator
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.cpu.build import METRICS, shard_of
 from suremeans.backends.cpu.draws import spread_over, systematic
 from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.streamed.stream import Piece, Stream
 from suremeans.util.arrays import stacked
 from suremeans.util.errors import TOO_LARGE
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
 _LANDMARKS = 16
 _BY_DISTANCE = 0.3  # of the draws
 _BY_CELL = 0.1  # of the others: the same for each landmark, in case it lies in a small group
+_FEW_DRAWS, _MOST_POOLED = 4, 512
+
+_Part: TypeAlias = tuple[Any, Floats]  # rows and their weights
+
+
+@dataclass
+class _Sample:
+    kept: list[_Part]
+    pool: list[_Part]
+    pooled: int  # rows
+    owed: float  # the share of the blocks that gave them
+    place: tuple[int, int]  # of the last block
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    share: float  # of the rows
+    most_pooled: int
+    landmarks: int
+    metric: str
+    seed: int
+
+    def of_block(self, piece: Piece) -> _Sample:
+        owed = self.share * piece.shard.shape[0]
+        part = self._draw(piece.block.X, piece.shard, max(owed, _FEW_DRAWS), piece.place)
+        if owed >= _FEW_DRAWS:
+            return _Sample([part], [], 0, 0.0, piece.place)
+        return _Sample([], [part] if len(part[1]) else [], len(part[1]), owed, piece.place)
+
+    def merged(self, first: _Sample, second: _Sample) -> _Sample:
+        first.kept += second.kept
+        first.pool += second.pool
+        pooled, owed = first.pooled + second.pooled, first.owed + second.owed
+        both = _Sample(first.kept, first.pool, pooled, owed, second.place)
+        return self.drained(both) if pooled >= self.most_pooled else both
+
+    def drained(self, sample: _Sample) -> _Sample:
+        """The same, once its pool has given the rows that are owed."""
+        if sample.pooled:
+            X, weights = _joined(sample.pool)
+            shard = shard_of(X, weights, self.metric, Threads(1))
+            sample.kept.append(self._draw(X, shard, sample.owed, (*sample.place, sample.pooled)))
+        return _Sample(sample.kept, [], 0, 0.0, sample.place)
+
+    def _draw(self, X: Any, shard: Shard, draws: float, place: tuple[int, ...]) -> _Part:
+        weights = shard.weights_of()
+        if draws >= np.count_nonzero(weights):
+            shard.rows.require_finite()
+            return X[weights > 0], weights[weights > 0]
+        rng = np.random.RandomState([self.seed, *place])
+        chances = _chances(shard, weights, draws, self.landmarks, rng)
+        ids = systematic(chances, rng)
+        return X[ids], weights[ids] / chances[ids]
 
 
 def summarise(stream: Stream, size: int, seed: int) -> tuple[Any, Floats | None]:
     """About this many rows at most, in their stored type, and their weights."""
-    ask = partial(_sample, size / stream.shape[0], min(_LANDMARKS, stream.footprint.k), seed)
-    parts = stream.fold(ask, operator.iadd)
-    rows, weights = [part[0] for part in parts], np.concatenate([part[1] for part in parts])
-    if len(weights) == 0:
+    most_pooled, landmarks = min(size // 4 + 1, _MOST_POOLED), min(_LANDMARKS, stream.footprint.k)
+    sampler = _Sampler(size / stream.shape[0], most_pooled, landmarks, stream.metric, seed)
+    parts = sampler.drained(stream.fold(sampler.of_block, sampler.merged)).kept
+    if not any(len(weights) for _, weights in parts):
         raise ValueError(METRICS[stream.metric].weightless)
-    return stacked(rows), None if (weights == 1).all() else weights
+    rows, weights = _joined(parts)
+    return rows, None if (weights == 1).all() else weights
 
 
-def _sample(share: float, landmarks: int, seed: int, piece: Piece) -> list[tuple[Any, Floats]]:
-    shard, n, weights = piece.shard, piece.shard.shape[0], piece.shard.weights_of()
-    rng = np.random.RandomState([seed, *piece.place])
-    if share * n >= np.count_nonzero(weights):
-        shard.rows.require_finite()
-        return [(piece.block.X[weights > 0], weights[weights > 0])]
-    chances = _chances(shard, weights, max(share * n, 1), landmarks, rng)
-    ids = systematic(chances, rng)
-    return [(piece.block.X[ids], weights[ids] / chances[ids])]
+def _joined(parts: list[_Part]) -> _Part:
+    return stacked([rows for rows, _ in parts]), np.concatenate([weights for _, weights in parts])
 
 
 def _chances(
