@@ -21,10 +21,11 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
     user_api, internal_api, filename_prefixes = "openmp", "suremeans", ("_multiarray_umath",)
 
     def get_num_threads(self) -> int:
-        return getattr(_limited, "count", os.cpu_count() or 1)
+        return getattr(_limited, "count", None) or os.cpu_count() or 1
 
     def set_num_threads(self, num_threads: int) -> None:
-        _limited.count = max(num_threads, 1)
+        is_limit = 0 < num_threads < (os.cpu_count() or 1)  # or else the default is being restored
+        _limited.count = num_threads if is_limit else None
 
     def get_version(self) -> None:
         return None
@@ -61,8 +62,8 @@ def _in_variables() -> list[int]:
 def requested_limits() -> list[int]:
     """Those of the usual variables, of threadpoolctl, and of a PyTorch data-loader worker."""
     limits = _in_variables()
-    if hasattr(_limited, "count"):
-        limits.append(_limited.count)
+    if count := getattr(_limited, "count", None):
+        limits.append(count)
     loading = sys.modules.get("torch.utils.data")
     if loading and loading.get_worker_info():
         limits.append(sys.modules["torch"].get_num_threads())
