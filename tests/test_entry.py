@@ -270,3 +270,19 @@ def test_a_column_may_have_the_name_of_an_attribute():
 def test_centres_that_are_too_large_for_the_rows_are_refused():
     with pytest.raises(ValueError, match="init holds values too large for float32"):
         KMeans(3, init=CENTERS * 1e100).fit(X.astype(np.float32))
+
+
+def test_a_merged_dask_frame_keeps_its_rows_together():
+    import dask.dataframe as dd
+
+    rng = np.random.default_rng(0)
+    left = pd.DataFrame({"key": rng.permutation(4000), "x": rng.integers(0, 2, 4000) * 10.0})
+    right = pd.DataFrame({"key": left.key, "w": left.x / 10}).sample(frac=1, random_state=0)
+    both = dd.from_pandas(left, 4).merge(dd.from_pandas(right.reset_index(drop=True), 4), on="key")
+    rows, weights = both[["x"]], both.w  # only rows with x = 10 have weight
+    seeds, _ = suremeans.kmeans_plusplus(rows, 2, sample_weight=weights, random_state=0)
+    batch = suremeans.MiniBatchKMeans(1).partial_fit(rows, sample_weight=weights)
+    assert (seeds.tolist(), batch.cluster_centers_.tolist()) == ([[10], [10]], [[10]])
+    with pytest.warns(UserWarning, match="may not line up"):
+        result = suremeans.fit_table(both[["x", "w"]], 2)
+    assert result.cost == pytest.approx(0, abs=1e-20)

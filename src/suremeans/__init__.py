@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from suremeans.api.old_pickles import OldModules
+from suremeans.util import thread_limits  # noqa: F401 - tells threadpoolctl of our threads
 
 if TYPE_CHECKING:
     from suremeans.algorithms.k_sweep import Choice as Choice

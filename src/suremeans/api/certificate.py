@@ -16,8 +16,7 @@ from suremeans.certificates.check.methods import CHECKS, check
 from suremeans.certificates.check.problem import Multipliers
 from suremeans.certificates.incumbent import assign
 from suremeans.inputs.checks import as_centers
-from suremeans.inputs.entry import Resources, load_matrix
-from suremeans.inputs.matrices import is_dask
+from suremeans.inputs.entry import Resources, load_weighted
 from suremeans.inputs.options import check_options
 from suremeans.util.files import AnyPath, replacing
 from suremeans.util.threads import Threads
@@ -36,11 +35,8 @@ class CertificateError(ValueError):
 
 def load_table(X: Any, sample_weight: Any, threads: Threads) -> tuple[Any, Any]:
     """All of X as the checks take it, and the caller's weights for those rows."""
-    if is_dask(X):
-        from suremeans.backends.streamed.dask import computed
-
-        X, sample_weight = computed(X, sample_weight)
-    return as_table(load_matrix(X, Resources(threads))), sample_weight
+    X, sample_weight = load_weighted(X, sample_weight, Resources(threads))
+    return as_table(X), sample_weight
 
 
 def _stored(weights: Any) -> Floats | None:

@@ -76,7 +76,8 @@ def read(
     reading = Reading(**{name: given[name] for name in vars(Reading())})
     is_limited = _is_limited(options)
     is_table, on_dask = files[0].kind != "npy", given.get("scheduler") is not None
-    with room_for_data(options.memory, is_table=is_table, on_dask=on_dask) as room:
+    size = sum(file.size for file in files)
+    with room_for_data(options.memory, size, is_table=is_table, on_dask=on_dask) as room:
         data = read_files(
             files, missing, reading, room if is_limited else None, needs_all=needs_all
         )

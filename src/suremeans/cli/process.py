@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from suremeans.util.files import discard_all
 
 CLOSED_PIPE = 141  # the status after `| head`, as a shell reports it for other programs
+_LIMITS = "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "POLARS_MAX_THREADS"
 
 
 @contextlib.contextmanager
@@ -58,7 +59,7 @@ def _tidy_and_die(stop: int, frame: object) -> None:
 @contextlib.contextmanager
 def at_most(threads: int | None) -> Iterator[None]:
     """Our own pool, BLAS, Arrow and polars all obey these variables, if they are set in time."""
-    names = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS") if threads else ()
+    names = _LIMITS if threads else ()
     before = {name: os.environ[name] for name in names if name in os.environ}
     os.environ.update(dict.fromkeys(names, str(min(threads or 0, os.cpu_count() or 1))))
     try:

@@ -12,11 +12,14 @@ from suremeans.util.files import STANDARD_STREAM
 
 _DASK, _LEAST_ROOM = 128 << 20, 16 << 20
 _ONLY_TO_READ = 3 * BLOCK_BYTES  # less than any fit or pass needs
+_QUICKLY_READ = 32 << 20  # bytes of tables
 _CONNECT_SECONDS = 10
 
 
 @contextlib.contextmanager
-def room_for_data(memory: str | None, *, is_table: bool, on_dask: bool) -> Iterator[int]:
+def room_for_data(
+    memory: str | None, file_bytes: int, *, is_table: bool, on_dask: bool
+) -> Iterator[int]:
     """The bytes that --memory leaves for the data. A shortage is put in the option's terms."""
     # The interpreter, the libraries and the compiler. The last counts even when the kernels are
     # cached, or a result would depend on the cache.
@@ -25,7 +28,9 @@ def room_for_data(memory: str | None, *, is_table: bool, on_dask: bool) -> Itera
     limit = DEFAULT_LIMIT if memory is None else as_bytes(memory)
     room = limit if memory is None else int((limit - program) * share)
     try:
-        # With too little for the program, the data is still read, since the advice depends on it.
+        # The advice depends on the data, so that is read even with too little room, if it is quick.
+        if room < _LEAST_ROOM and is_table and file_bytes > _QUICKLY_READ:
+            raise TooLittleMemoryError(room, _LEAST_ROOM, "")
         yield room if room >= _LEAST_ROOM else _ONLY_TO_READ
     except TooLittleMemoryError as error:
         _, needed, cause = error.args

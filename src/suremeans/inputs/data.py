@@ -44,6 +44,10 @@ def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> 
             return read_files(files_of(parts), missing, needs_all=needs_all)
     if all(hasattr(part, "columns") for part in parts or [data]):
         limit = DEFAULT_LIMIT if is_dask(data) and not needs_all else NO_LIMIT
+        if is_dask(data):
+            from suremeans.backends.streamed.dask import in_fixed_order
+
+            data = in_fixed_order(data)
         with needing_extras():
             from suremeans.inputs.tables.formats import from_frames
 

@@ -84,7 +84,7 @@ def open_resident(
     X: Any, weights: Any, metric: str, resources: Resources, *, is_fit: bool, least_unit: float = 0
 ) -> Opened[Resident]:
     """The same in memory, as some calls need. `least_unit` is the unit of earlier weights."""
-    X, name, names = _in_one_piece(X, resources)
+    X, weights, name, names = _in_one_piece(X, weights, resources)
     rows, dtype = as_rows(X, resources.threads, name)
     weights, unit = as_weights(weights, rows.shape[0], least_unit)
     shard = shard_of(rows, weights, metric, resources.threads, reused=is_fit)
@@ -95,7 +95,13 @@ def open_resident(
 
 def load_matrix(X: Any, resources: Resources) -> Any:
     """All of X, as an array of numbers or a CSR matrix."""
-    return as_matrix(_in_one_piece(X, resources)[0])
+    return load_weighted(X, None, resources)[0]
+
+
+def load_weighted(X: Any, weights: Any, resources: Resources) -> tuple[Any, Any]:
+    """The same, and the weights, unchecked."""
+    X, weights, *_ = _in_one_piece(X, weights, resources)
+    return as_matrix(X), weights
 
 
 def _comes_in_parts(X: Any) -> bool:
@@ -146,9 +152,13 @@ def _weighted(sources: list[Source], weights: Any) -> tuple[list[Source], float]
     return [Weighted(source, own, unit) for source, own in zip(sources, parts, strict=True)], unit
 
 
-def _in_one_piece(X: Any, resources: Resources) -> tuple[Any, str, list[Any] | None]:
-    """The rows, their name in messages, and the names of their columns."""
+def _in_one_piece(X: Any, weights: Any, resources: Resources) -> tuple[Any, Any, str, Any]:
+    """The rows, their weights, their name in messages, and the names of their columns."""
+    if is_dask(X):
+        from suremeans.backends.streamed.dask import computed
+
+        return *computed(X, weights), INPUT_NAME, column_names(X)
     if not _comes_in_parts(X):
-        return X.compute() if is_dask(X) else X, INPUT_NAME, column_names(X)
+        return X, weights, INPUT_NAME, column_names(X)
     found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
-    return found.joined(), found.parts[0].name, found.names
+    return found.joined(), weights, found.parts[0].name, found.names

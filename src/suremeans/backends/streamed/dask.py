@@ -121,6 +121,11 @@ def computed(X: Any, weights: Any = None) -> tuple[Any, Any]:
     return stacked(filled or parts), np.concatenate(own) if lazy else weights
 
 
+def in_fixed_order(frame: Any) -> Any:
+    """The frame, kept in memory if that is the only way to read its rows twice in one order."""
+    return _warn_of_order(frame.persist()) if chunks_of(frame)[0].shuffles() else frame
+
+
 def snapshot(X: Any, counts: tuple[Any, ...]) -> Any:
     """X as an array with these chunks of rows, which later changes to X leave alone.
 
