@@ -1,11 +1,13 @@
 """Workbooks. A column whose cells share a type keeps it; any other becomes text."""
 
 import datetime
+import math
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import IO, Any
+from xml.etree import ElementTree
 
 import polars as pl
 from python_calamine import (
@@ -17,8 +19,9 @@ from python_calamine import (
 )
 
 from suremeans.inputs.paths import InputFile
-from suremeans.inputs.tables.layout import HEAD_ROWS, Reading, assemble_runs, find_top
-from suremeans.inputs.tables.table import Style, Table
+from suremeans.inputs.tables.header import HEAD_ROWS, find_top
+from suremeans.inputs.tables.layout import Block, Grid, Reading
+from suremeans.inputs.tables.table import NoRowsError, Style, Table
 from suremeans.util.text import listed, quoted
 
 MOST_CELLS = 100_000_000
@@ -34,7 +37,7 @@ def read_excel(file: InputFile, reading: Reading) -> Table:
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(book, name, reading.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
         raise ValueError(f"{name} is damaged, locked or not a workbook ({error}).") from None
     grid = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     margin = sheet.start[1] if sheet.start else 0
@@ -42,9 +45,12 @@ def read_excel(file: InputFile, reading: Reading) -> Table:
     top = find_top(
         [[_text(cell) for cell in row[margin:]] for row in head], name, reading.header_row
     )
-    columns = list(zip(*grid[top.first :], strict=True))[margin:] or [()] * sheet.width
-    body = pl.DataFrame({str(j): _column(column) for j, column in enumerate(columns)})
-    [table] = assemble_runs(name, top, [body], Style(), reading)
+    names = list(map(str, range(sheet.width)))
+    body = _frame(grid[top.first :], margin, names)
+    [table] = Grid(name, top, [Block(body)].copy, Style(), reading).runs()
+    if len(table.cells) < len(body):  # the rows that were skipped have no say in the types
+        rows = [grid[number - 1] for number in table.parts[0].rows]
+        table = replace(table, cells=_frame(rows, margin, table.cells.columns))
     if reading.sheet or len(book.sheet_names) == 1:
         return table
     others = listed([title for title in book.sheet_names if title != sheet.name])
@@ -59,14 +65,32 @@ def _require_modest(archive: zipfile.ZipFile, name: str) -> None:
     for member in archive.namelist():
         if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
             with archive.open(member) as sheet:
-                corner = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-            if corner:
-                width = sum(26**i * (letter - 64) for i, letter in enumerate(corner[1][::-1]))
-                if width * int(corner[2]) > MOST_CELLS:
-                    raise ValueError(
-                        f"{name} has a sheet that reaches cell {(corner[1] + corner[2]).decode()}; "
-                        f"the limit is {MOST_CELLS:,} cells. Delete stray cells, or save it as CSV."
-                    )
+                stated = re.search(rb'dimension ref="\w+:(\w+)"', sheet.read(4096))
+                if not stated or math.prod(_position(stated[1].decode())) <= MOST_CELLS:
+                    continue
+                sheet.seek(0)  # the stated corner counts cells that have only a format
+                height = width = 0
+                for cell in _filled_cells(sheet):
+                    height, width = map(max, (height, width), _position(cell))
+                    if height * width > MOST_CELLS:
+                        raise ValueError(
+                            f"{name} has a sheet that reaches cell {cell}; the limit is "
+                            f"{MOST_CELLS:,} cells. Delete stray cells, or save it as CSV."
+                        )
+
+
+def _filled_cells(sheet: IO[bytes]) -> Iterator[str]:
+    for _, element in ElementTree.iterparse(sheet):
+        if element.tag.endswith("}row"):
+            yield from (cell.get("r", "") for cell in element if len(cell))
+            element.clear()
+
+
+def _position(cell: str) -> tuple[int, int]:
+    """The row and the column of a cell such as AB12, counted from 1."""
+    letters = cell.rstrip("0123456789")
+    column = sum(26**i * (ord(letter) - 64) for i, letter in enumerate(letters[::-1]))
+    return int(cell[len(letters) :] or 0), column
 
 
 def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> CalamineSheet:
@@ -83,7 +107,12 @@ def _choose_sheet(book: CalamineWorkbook, name: str, wanted: str | None) -> Cala
     for sheet in sheets:
         if sheet.height * sheet.width >= enough:
             return sheet
-    raise ValueError(f"{name} is empty.")
+    raise NoRowsError(f"{name} is empty.")
+
+
+def _frame(rows: Sequence[Sequence[Any]], margin: int, names: Sequence[str]) -> pl.DataFrame:
+    columns = list(zip(*rows, strict=True))[margin:]
+    return pl.DataFrame(dict(zip(names, map(_column, columns), strict=False)))
 
 
 def _text(cell: Any) -> str:

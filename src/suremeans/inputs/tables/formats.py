@@ -1,5 +1,6 @@
 """Makes a table of files in any format, or of data frames."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -33,6 +34,12 @@ def from_frames(frames: Sequence[Any], missing: Sequence[str], limit: int) -> Ta
 
 
 def _runs_of(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
+    """The file is first looked at when it is read, which is where an empty one is passed over."""
+    reader = functools.cache(lambda: _reader(file, reading, most_bytes))
+    return lambda: reader()()
+
+
+def _reader(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
     """Each format's libraries are slow to import, and are loaded only when it is met."""
     if file.kind == "text":
         from suremeans.inputs.tables.delimited import DelimitedFile
@@ -46,4 +53,8 @@ def _runs_of(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
         from suremeans.inputs.tables.excel import read_excel
 
         return [read_excel(file, reading)].copy
+    if file.kind == "arff":
+        from suremeans.inputs.tables.arff import read_arff
+
+        return [read_arff(file, reading)].copy
     return [from_frame(pl.DataFrame(read_array(file).ravel()), file.name)].copy

@@ -1,27 +1,29 @@
-"""Finds the table in a grid of cells: its header, its rows, and what is above and below it."""
+"""Takes the table out of a grid of cells, and says which rows were not part of it."""
 
-import collections
-import contextlib
 import itertools
-import re
-import statistics
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.table import FileRows, Style, Table, distinct_names, unnamed
+from suremeans.inputs.tables import cells, footer, totals
+from suremeans.inputs.tables.column_types import filled
+from suremeans.inputs.tables.header import Top
+from suremeans.inputs.tables.table import (
+    FileRows,
+    NoRowsError,
+    Style,
+    Table,
+    distinct_names,
+    unnamed,
+)
 from suremeans.util.text import counted, quoted
-from suremeans.util.types import Floats, Integers
+from suremeans.util.types import Integers
 
-HEAD_ROWS = 100  # the header is sought among these
-_HEAD_COLUMNS = 200
-_FEW_ROWS = 3  # too few to tell a footer from
-_TOTAL = re.compile(r"(grand |sub ?)?totals?\b|(sum|summe|gesamt|totale|average|mean)\W*$", re.I)
-
-Row = Sequence[str]
+_FEW_ROWS = 3  # too few to tell a total from
+_SMALL_ROWS = 10_000  # few enough to add up without a suspicion
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -37,125 +39,11 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Top:
-    header: Row | None
-    first: int  # the index of the first row of data
+class Block:
+    """Some consecutive rows below the header."""
 
-
-def find_top(head: Sequence[Row], name: str, header_row: int | None) -> Top:
-    rows = {i: row[:_HEAD_COLUMNS] for i, row in enumerate(head) if _filled(row)}
-    if not rows:
-        raise ValueError(f"{name} is empty.")
-    if header_row is not None:
-        if header_row > len(head):
-            raise ValueError(f"{name} has no row {header_row} to be the header.")
-        return Top(head[header_row - 1] if header_row else None, header_row)
-
-    body = list(rows.values())[len(rows) // 2 :]
-    usual = statistics.median_low(len(_filled(row)) for row in body)
-    numeric = [j for j in range(max(map(len, body))) if _holds_numbers(body, j)]
-
-    def over_numbers(row: Row) -> list[str]:
-        return [row[j] for j in numeric if j < len(row)]
-
-    def words(row: Row) -> int:
-        return len(set(filter(cells.is_word, over_numbers(row))))
-
-    def numbers(row: Row) -> list[str]:
-        return list(filter(cells.is_number, over_numbers(row)))
-
-    # Titles are narrow, and the header comes no later than the first full row of data.
-    candidates: list[int] = []
-    for i, row in rows.items():
-        if 2 * len(_filled(row)) > usual:
-            candidates.append(i)
-        if len(_filled(row)) >= usual and 2 * len(numbers(row)) >= len(numeric) and not words(row):
-            break
-
-    def merit(i: int) -> tuple[int, int, bool]:
-        follows_gap = i > 0 and i - 1 not in rows
-        return words(rows[i]), len(set(_filled(rows[i]))), follows_gap
-
-    best = max(candidates, key=merit)
-    figures = numbers(rows[best])
-    # A tie, as in "code, 2024", is a header if its numbers are whole.
-    is_worded = words(rows[best]) + all(map(str.isdigit, figures)) / 2 > len(figures)
-    later = (numbers(row) for i, row in rows.items() if i > best)
-    if is_worded or (_counts_up(figures) and not any(map(_counts_up, later))):
-        if all(set(cell) <= set("-= ") for cell in rows.get(best + 1, ["x"])):
-            raise ValueError(
-                f"{name}, row {best + 2} has only dashes, like a row of units or a rule.\n"
-                f"Delete it, or give --header-row {best + 1} if it is data."
-            )
-        return Top(head[best], best + 1)
-    return Top(None, next(i for i, row in rows.items() if numbers(row) or i == best))
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row if cell.strip()]
-
-
-def _holds_numbers(rows: Sequence[Row], column: int) -> bool:
-    texts = [row[column] for row in rows if column < len(row)]
-    return sum(map(cells.is_number, texts)) > sum(map(cells.is_word, texts))
-
-
-def _counts_up(texts: Sequence[str]) -> bool:
-    """Whether numbers can be names: years, 0, 1, 2, or a long run in even steps."""
-    try:
-        values = np.array(texts, float)
-    except ValueError:
-        return False
-    steps = np.diff(values)
-    if len(values) < 2 or (steps <= 0).any():
-        return False
-    if all(re.fullmatch(r"(19|20)\d\d", text.strip()) for text in texts):
-        return True
-    if values[0] in (0, 1) and (steps == 1).all():
-        return len(values) > 2 or values[0] == 0
-    return len(values) > 3 and np.allclose(steps, steps[0])
-
-
-def assemble_runs(
-    name: str, top: Top, bodies: Iterable[pl.DataFrame], style: Style, reading: Reading
-) -> Iterator[Table]:
-    """The rows under the header, a run at a time. Rows with no cell at all are not rows."""
-    notes, skipped = tuple(_notes(name, top, reading)), reading.skip_footer or 0
-    style = replace(
-        style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal), is_typed=True
-    )
-    held: collections.deque[tuple[pl.DataFrame, Integers]] = collections.deque()
-    first_row = top.first + 1
-
-    def table(body: pl.DataFrame, rows: Integers) -> Table:
-        return Table(body, tuple(headers), (FileRows(name, rows),), style, notes)
-
-    for body in bodies:
-        headers = list(top.header or map(unnamed, range(body.width)))
-        headers += [""] * (body.width - len(headers))
-        body.columns = distinct_names(headers)
-        if len(kept := _rows_with_cells(body)):
-            held.append((body[kept] if len(kept) < len(body) else body, kept + first_row))
-        first_row += len(body)
-        while sum(len(rows) for _, rows in list(held)[1:]) > skipped + _FEW_ROWS:
-            yield table(*held.popleft())
-    count = sum(len(rows) for _, rows in held) - skipped
-    if count <= 0:
-        raise ValueError(f"{name} has a header but no rows of data.")
-    frames, numbers = zip(*held, strict=True)
-    yield table(pl.concat(frames).head(count), np.concatenate(numbers)[:count])
-
-
-def _notes(name: str, top: Top, reading: Reading) -> Iterator[str]:
-    if top.header is None and reading.header_row is None:
-        yield (
-            f"{name} seems to have no header, so row {top.first + 1} is data "
-            "(--header-row overrides)."
-        )
-    elif top.first > 1 and reading.header_row is None:
-        yield f"{name}: the header is row {top.first} (--header-row overrides)."
-    if reading.skip_footer:
-        yield f"{name}: skipped {counted(reading.skip_footer, 'row')} at the end."
+    cells: pl.DataFrame
+    faults: Mapping[int, str] = field(default_factory=dict)  # by row number; a footer may have them
 
 
 def with_decimal(table: Table, reading: Reading) -> Table:
@@ -165,69 +53,175 @@ def with_decimal(table: Table, reading: Reading) -> Table:
     return replace(table, style=replace(table.style, decimal=decimal))
 
 
-def _rows_with_cells(body: pl.DataFrame) -> np.ndarray:
-    empty = np.arange(len(body))
-    for column in body:
-        text = cells.as_text(column if len(empty) == len(body) else column.gather(empty))
-        empty = empty[(text.str.strip_chars() == "").fill_null(True).to_numpy()]
-        if not len(empty):
-            break
-    return np.delete(np.arange(len(body)), empty)
+class Grid:
+    """`blocks` reads from the first row of data. It is called again if rows must be added up."""
+
+    def __init__(
+        self,
+        name: str,
+        top: Top,
+        blocks: Callable[[], Iterable[Block]],
+        style: Style,
+        reading: Reading,
+    ) -> None:
+        self._name, self._top, self._blocks, self._reading = name, top, blocks, reading
+        self._style = replace(
+            style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal), is_typed=True
+        )
+        self._faults: dict[int, str] = {}
+        self._repeats: set[int] = set()  # of the header
+        self._labelled: set[int] = set()  # as totals
+        self._totals: Integers | None = None  # those of them that add up, once one is met
+        self._only_run: Table | None = None
+
+    def runs(self) -> Iterator[Table]:
+        """The rows of data. The last run has the notes."""
+        runs, spare = self._all_rows(), (self._reading.skip_footer or 0) + _FEW_ROWS
+        if (held := next(runs, None)) is None:
+            raise NoRowsError(f"{self._name} has a header but no rows of data.")
+        self._only_run = held
+        for run in runs:
+            self._only_run = None
+            end = max(0, footer.end_of_data(held, self._top.types) - spare)
+            if len((ready := self._data_in(_head(held, end))).cells):
+                yield ready
+            rest = held.take(np.arange(end, len(held.cells)))
+            rows = np.concatenate([rest.parts[0].rows, run.parts[0].rows])
+            held = self._table(pl.concat([rest.cells, run.cells]), rows)
+        yield self._last_run(held)
+        self._only_run = None
+
+    def _table(self, body: pl.DataFrame, rows: Integers) -> Table:
+        headers = self._top.header or list(map(unnamed, range(body.width)))
+        headers += [""] * (body.width - len(headers))
+        body.columns = distinct_names(headers)
+        index = tuple(body.columns[: self._top.has_row_names])
+        return Table(body, tuple(headers), (FileRows(self._name, rows),), self._style, (), index)
+
+    def _all_rows(self) -> Iterator[Table]:
+        """Those that have a cell, and do not repeat the header."""
+        first_row = self._top.first + 1
+        for block in self._blocks():
+            body, rows = block.cells, first_row + np.arange(len(block.cells))
+            self._faults |= block.faults
+            repeats = _repeats(body, self._top)
+            self._repeats.update(rows[repeats].tolist())
+            unfilled = np.setdiff1d(_rows_like(body, []), np.array(list(block.faults)) - first_row)
+            kept = np.delete(np.arange(len(body)), np.append(unfilled, repeats))
+            first_row += len(body)
+            if len(kept):
+                yield self._table(body[kept] if len(kept) < len(body) else body, rows[kept])
+
+    def _again(self) -> Iterator[Table]:
+        for run in [self._only_run] if self._only_run else self._all_rows():
+            yield with_decimal(run, self._reading)
+
+    def _totals_in(self, run: Table) -> Integers:
+        rows = run.parts[0].rows[totals.labelled(run, self._top.types)]
+        self._labelled.update(rows.tolist())
+        if self._totals is None and len(rows) and self._reading.skip_footer is None:
+            self._totals = totals.labelled_totals(self._again(), self._top.types)
+        return rows[:0] if self._totals is None else np.intersect1d(rows, self._totals)
+
+    def _data_in(self, run: Table, added: Integers | None = None) -> Table:
+        rows, added = run.parts[0].rows, self._totals_in(run) if added is None else added
+        for row in np.intersect1d(rows, list(self._faults))[:1] if self._faults else ():
+            raise ValueError(f"{self._name}, row {row} {self._faults[row]}")
+        return run.take(np.flatnonzero(~np.isin(rows, added))) if len(added) else run
+
+    def _last_run(self, held: Table) -> Table:
+        rows, added = held.parts[0].rows, self._totals_in(held)
+        if self._reading.skip_footer is None:
+            end = footer.footer_start(held, self._top.types, {*added.tolist(), *self._faults})
+        else:
+            end = max(0, len(rows) - self._reading.skip_footer)
+        data = self._data_in(_head(held, end), added)
+        if not len(data.cells):
+            raise NoRowsError(f"{self._name} has a header but no rows of data.")
+        if self._reading.skip_footer is None:
+            self._refuse_unlabelled_total(data, held)
+        notes = itertools.chain(self._top_notes(), self._row_notes(held, end))
+        return replace(data, notes=tuple(notes))
+
+    def _refuse_unlabelled_total(self, data: Table, held: Table) -> None:
+        types, row = self._top.types, int(data.parts[0].rows[-1])
+        if len(types.numeric) < 2 or row <= _FEW_ROWS:
+            return
+        is_open = row <= _SMALL_ROWS or totals.ends_high(with_decimal(data, self._reading), types)
+        if is_open and totals.adds_up(self._again(), types, row):
+            count = np.count_nonzero(held.parts[0].rows >= row)
+            raise ValueError(
+                f"{self._name}, row {row}: the last row holds the totals of the rows above, not "
+                f"data.\nGive --skip-footer {count} to leave it out, or --skip-footer {count - 1} "
+                "if it is data."
+            )
+
+    def _top_notes(self) -> Iterator[str]:
+        name, top = self._name, self._top
+        if self._reading.header_row is None:
+            above = top.above[: top.named.start] if top.named else top.above
+            titles = [i + 1 for i, row in enumerate(above) if filled(row)]
+            skipped = f"; skipped {_listed(titles)} above" if titles else ""
+            if not top.named:
+                found = f"{name} seems to have no header, so row {top.first + 1} is data"
+            else:
+                found = f"{name}: the header is {_listed([i + 1 for i in top.named])}"
+            if top.header is None or top.first > 1 or any(map(cells.is_number, top.header)):
+                yield f"{found}{skipped} (--header-row overrides)."
+        if top.has_row_names:
+            yield f"{name}: the header is one cell short, so the first cell names each row."
+
+    def _row_notes(self, held: Table, end: int) -> Iterator[str]:
+        name, below = self._name, held.parts[0].rows[end:].tolist()
+        if self._repeats:
+            yield f"{name}: skipped the header again in {_listed(self._repeats)}."
+        added = set() if self._totals is None else set(self._totals.tolist())
+        if inside := added.difference(below):
+            yield f"{name}: skipped the totals in {_listed(inside)} (--skip-footer 0 keeps them)."
+        if kept := self._labelled.difference(added, below):
+            yield f"{name}: used {_listed(kept)} as data, though labelled like a total."
+        if below:
+            first = next((cell for cell in held.cells.row(end) if str(cell or "").strip()), "")
+            override = " (--skip-footer overrides)" * (self._reading.skip_footer is None)
+            yield (
+                f"{name}: skipped {counted(len(below), 'row')} at the end: {_listed(below)}, "
+                f"from {quoted(first)}{override}."
+            )
 
 
-def refuse_footer(table: Table, reading: Reading, earlier: Iterable[Table] | None = None) -> None:
-    """A row of totals would be a huge outlier, and a remark would be a row of filled cells.
-
-    If the table is the last run of a file, the `earlier` ones are read only if there is a doubt.
-    """
-    if not table.style.is_typed or reading.skip_footer is not None or len(table.cells) <= _FEW_ROWS:
-        return
-    last = ["" if cell is None else str(cell).strip() for cell in table.cells.row(-1)]
-    filled, rows = _filled(last), table.parts[0].rows
-    if len(filled) == 1 < len(last) - 1 and cells.is_word(filled[0]):
-        set_apart = rows[-1] > rows[-2] + 1
-        if set_apart or _TOTAL.match(filled[0]) or re.search(r"^\W|: ", filled[0]):
-            raise _footer(table, f"is a remark ({quoted(filled[0])})")
-    columns = zip(table.cells.columns[:_HEAD_COLUMNS], last, strict=False)
-    numeric = [name for name, cell in columns if cells.is_number(cell)]
-    labelled = any(map(_TOTAL.match, filled))
-    needed = 1 if labelled else max(2, len(numeric) / 2)
-    if not labelled and (earlier or len(table.cells) > 10_000):
-        tail = replace(table, cells=table.cells.tail(1000))  # most columns are cleared by a glance
-        numeric = [name for name in numeric if _ends_high(_values(tail, name))]
-    if len(numeric) >= needed and _summed_up(table, numeric, labelled, earlier or ()) >= needed:
-        raise _footer(table, "holds the totals of the rows above")
+def _head(table: Table, count: int) -> Table:
+    [part] = table.parts
+    rows = FileRows(part.name, part.rows[:count])
+    return replace(table, cells=table.cells.head(count), parts=(rows,))
 
 
-def _values(table: Table, name: str) -> Floats:
-    with contextlib.suppress(ValueError):  # a column that is used has its faults reported then
-        return cells.read_numbers(table, name).values
-    return np.full(len(table.cells), np.nan)
+def _listed(numbers: Collection[int]) -> str:
+    """As "row 4" or "rows 1-3, 7"."""
+    rows = np.array(sorted(numbers))
+    spans = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    shown = [f"{s[0]}-{s[-1]}" if len(s) > 1 else f"{s[0]}" for s in spans[:_MOST_LISTED]]
+    more = sum(map(len, spans[_MOST_LISTED:]))
+    return f"row{'s' * (len(rows) > 1)} {', '.join(shown)}" + f" and {more:,} more" * (more > 0)
 
 
-def _ends_high(values: Floats) -> bool:
-    return bool(abs(values[-1]) > np.nansum(abs(values[:-1])) / 2)
-
-
-def _summed_up(table: Table, names: list[str], labelled: bool, earlier: Iterable[Table]) -> int:
-    """How many last cells are the sum of the others or, in a row labelled so, their mean."""
-    sums, counts, nonzero, last = np.zeros((4, len(names)))
-    for run in itertools.chain((replace(run, style=table.style) for run in earlier), [table]):
-        for j, name in enumerate(names):
-            values = _values(run, name)
-            if run is table:
-                values, last[j] = values[:-1], values[-1]
-            values = values[np.isfinite(values)]
-            sums[j] += values.sum()
-            counts[j] += len(values)
-            nonzero[j] += np.count_nonzero(values)
-    summaries = [sums, sums / np.maximum(counts, 1)] if labelled else [sums]
-    return int((np.isclose(last, summaries, rtol=1e-3, atol=0).any(axis=0) & (nonzero > 2)).sum())
-
-
-def _footer(table: Table, what: str) -> ValueError:
-    name, row = table.place(len(table.cells) - 1)
-    return ValueError(
-        f"{name}, row {row}: the last row {what}, not data.\n"
-        "Give --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
+def _repeats(body: pl.DataFrame, top: Top) -> Integers:
+    """Where files were joined end to end. A header that could be data is not sought."""
+    rows = [top.above[i] for i in top.named]
+    fits = list(map(top.types.fit, rows))
+    is_odd = any(
+        fit.words or fit.unusual or (fit.numbers and any(map(cells.is_word, row)))
+        for fit, row in zip(fits, rows, strict=True)
     )
+    found = [_rows_like(body, row) for row in rows if is_odd]
+    return np.concatenate([np.empty(0, int), *found])
+
+
+def _rows_like(body: pl.DataFrame, row: Iterable[str]) -> Integers:
+    """The indices of the rows that have these cells, and empty ones after them."""
+    found, margin = np.arange(len(body)), ' \t\r\n\xa0\ufeff"'
+    for column, cell in zip(body, itertools.chain(row, itertools.repeat("")), strict=False):
+        text = cells.as_text(column if len(found) == len(body) else column.gather(found))
+        found = found[(text.fill_null("").str.strip_chars(margin) == cell.strip(margin)).to_numpy()]
+        if not len(found):
+            break
+    return found

@@ -10,7 +10,8 @@ import polars as pl
 
 from suremeans.backends.memory import NO_LIMIT
 from suremeans.inputs.tables import cells, layout
-from suremeans.inputs.tables.table import FileRows, Table
+from suremeans.inputs.tables.table import FileRows, NoRowsError, Table
+from suremeans.util.text import counted
 from suremeans.util.types import Floats, Integers
 
 Runs: TypeAlias = Callable[[], Iterable[Table]]  # reads one file from its start
@@ -35,14 +36,22 @@ class TableRuns:
         self, files: Sequence[Runs], reading: layout.Reading, missing: Sequence[str], limit: int
     ) -> None:
         self.memory_limit, self.is_whole, self._missing = limit, limit == NO_LIMIT, missing
-        self._files, sampler = () if self.is_whole else files, _Sampler(missing, run_bytes(limit))
+        sampler, filled, empty = _Sampler(missing, run_bytes(limit)), [], []
         for file in files:
-            for number, run in enumerate(file()):
-                first = layout.with_decimal(run, reading) if number == 0 else None
-                sampler.add(first or run, starts_file=bool(first))
-            earlier = itertools.islice(file(), number) if number else None
-            layout.refuse_footer(first or layout.with_decimal(run, reading), reading, earlier)
+            try:
+                for number, run in enumerate(file()):
+                    # The first runs show whether the files agree on the decimal mark.
+                    sampler.add(run if number else layout.with_decimal(run, reading), not number)
+                filled.append(file)
+            except NoRowsError as error:
+                empty.append(str(error))
+        if not filled:
+            raise NoRowsError(empty[0] + " Nor has any other file a row." * (len(empty) > 1))
+        self._files = () if self.is_whole else filled
         sample, self.row_bytes = sampler.sample(), sampler.row_bytes
+        if empty:
+            note = f"Skipped {counted(len(empty), 'file')} with no rows. {empty[0]}"
+            sample = replace(sample, notes=(*sample.notes, note))
         if not self.is_whole:
             stride = sampler.n_rows / len(sample.cells)
             sample = replace(layout.with_decimal(sample, reading), stride=stride)

@@ -20,6 +20,10 @@ MOST_COLUMNS = 50_000
 FRAME = "the data frame"  # its name in messages
 
 
+class NoRowsError(ValueError):
+    """A table is empty, which is no fault in one part of several."""
+
+
 @dataclass(frozen=True)
 class FileRows:
     """The rows that came from one file."""
@@ -86,12 +90,12 @@ class Table:
     def _names(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.cells.columns:
-            names.setdefault(_folded(name), []).append(name)
+            names.setdefault(folded(name), []).append(name)
         return names
 
     def match(self, name: str) -> str | None:
         """The column of this name, or the only one that differs in case, spaces or underscores."""
-        alike = self._names.get(_folded(name), [])
+        alike = self._names.get(folded(name), [])
         return name if name in alike else alike[0] if len(alike) == 1 else None
 
     def find(self, names: Sequence[str]) -> list[str]:
@@ -104,7 +108,7 @@ class Table:
         return [match for match in found if match is not None]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
@@ -112,11 +116,14 @@ def unnamed(position: int) -> str:
     return f"column_{position + 1}"
 
 
+def _tidy(header: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", header).replace("\0", " ").split())
+    # Polars would take these for patterns. `Table.match` overlooks the underscore.
+    return f"{name}_" if re.fullmatch(r"\*|\^.*\$", name) else name
+
+
 def distinct_names(headers: Iterable[str]) -> list[str]:
-    tidy = [
-        " ".join(unicodedata.normalize("NFC", header).split()) or unnamed(position)
-        for position, header in enumerate(headers)
-    ]
+    tidy = [_tidy(header) or unnamed(position) for position, header in enumerate(headers)]
     taken, copies, names = set(tidy), dict.fromkeys(tidy, 0), []
     for name in tidy:
         copies[name] += 1
@@ -143,7 +150,7 @@ def from_frame(frame: Any, name: str = FRAME, first_row: int = 0) -> Table:
     headers = tuple(map(str, frame.columns))
     require_few_columns(len(headers), name)
     if not (headers and len(frame)):
-        raise ValueError(f"{name} has no rows.")
+        raise NoRowsError(f"{name} has no rows.")
     if isinstance(frame, pl.DataFrame):
         columns = frame.get_columns()
     else:
@@ -158,7 +165,7 @@ def numbered_runs(frames: Iterator[Any], name: str, first_row: int) -> Iterator[
         yield from_frame(frame, name, row)
         row += len(frame)
     if row == first_row:
-        raise ValueError(f"{name} has no rows.")
+        raise NoRowsError(f"{name} has no rows.")
 
 
 def _from_pandas(column: Any) -> pl.Series:

@@ -1,0 +1,177 @@
+"""The header is in the rows above the first that fits the columns' types."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from suremeans.inputs.tables import cells
+from suremeans.inputs.tables.column_types import ColumnTypes, Row, filled
+from suremeans.inputs.tables.table import NoRowsError, folded
+
+HEAD_ROWS = 100  # the header is sought among these
+
+
+@dataclass(frozen=True)
+class Top:
+    """The start of a grid. Rows are counted from 0."""
+
+    above: Sequence[Row]  # all the rows above the data
+    named: range  # those of them that name the columns
+    types: ColumnTypes
+    has_row_names: bool = False
+
+    @property
+    def first(self) -> int:
+        """The first row of data."""
+        return len(self.above)
+
+    @property
+    def header(self) -> list[str] | None:
+        rows = [self.above[i] for i in self.named]
+        return None if not rows else list(rows[0]) if len(rows) == 1 else _joined(rows)
+
+
+def find_top(head: Sequence[Row], name: str, header_row: int | None) -> Top:
+    rows = {i: row for i, row in enumerate(head) if filled(row)}
+    if not rows:
+        raise NoRowsError(f"{name} is empty.")
+    types = ColumnTypes(list(rows.values())[-HEAD_ROWS:])
+    if header_row is not None:
+        if header_row > len(head):
+            raise ValueError(f"{name} has no row {header_row} to be the header.")
+        return Top(head[:header_row], range(max(0, header_row - 1), header_row), types)
+
+    search = _Search(rows, types)
+    start = last = max(search.candidates(), key=search.merit, default=min(rows))
+    if not search.names_columns(start):
+        first = next(i for i in rows if search.fits[i].numbers or i == start)
+        return Top(head[:first], range(0), types)
+    while last + 1 in rows and last + 1 < max(rows) and search.continues(range(start, last + 1)):
+        last += 1
+    while search.completes(range(start, last + 1)):
+        start -= 1
+    return Top(head[: last + 1], range(start, last + 1), types)
+
+
+class _Search:
+    """Judges the rows that have cells, by their number."""
+
+    def __init__(self, rows: Mapping[int, Row], types: ColumnTypes) -> None:
+        self._rows, self._types = {i: types.judged(row) for i, row in rows.items()}, types
+        self._lengths = {i: len(row) for i, row in rows.items()}
+        self.fits = {i: types.fit(row) for i, row in rows.items()}
+
+    def candidates(self) -> Iterator[int]:
+        """The wide rows, down to the first full row of data."""
+        types, numbers = self._types, list(self._rows)
+        for i, after in zip(numbers, [*numbers[1:], numbers[-1]], strict=True):
+            row, fit, below = self._rows[i], self.fits[i], self.fits[after]
+            if types.is_wide(row):
+                yield i
+            is_data = 2 * len(fit.numbers) >= len(types.numeric) and not fit.words
+            is_data &= bool(fit.numbers) or fit.usual >= fit.unusual
+            # A line of details, such as a station's position, may come above a gap and the header.
+            is_detail = i + 1 < after < numbers[-1] / 2 and below.words > len(below.numbers)
+            if is_data and types.is_full(row) and not is_detail:
+                break
+
+    def merit(self, i: int) -> tuple[bool, int, int, bool]:
+        row, fit = self._rows[i], self.fits[i]
+        misfits = fit.words + fit.unusual + (len(fit.numbers) if self._has_years(i) else 0)
+        is_name = self.names_columns(i) and bool(misfits) and not row[0].startswith("# ")
+        return is_name, misfits, len(set(filled(row))), i > 0 and i - 1 not in self._rows
+
+    def names_columns(self, i: int) -> bool:
+        fit = self.fits[i]
+        if not fit.numbers:
+            return fit.words + fit.unusual >= fit.usual or fit.words > 1
+        # A tie, as in "code, 2024", is a header if its numbers are whole.
+        is_worded = fit.words + all(map(str.isdigit, fit.numbers)) / 2 > len(fit.numbers)
+        return is_worded or self._has_years(i) or self._counts_up(i)
+
+    def continues(self, header: range) -> bool:
+        """Whether the next row belongs to the header. One odd cell may be a slip in the data."""
+        i, types = header.stop, self._types
+        row, fit, names = self._rows[i], self.fits[i], self._names(header)
+        if all(re.fullmatch(r"[-=:+| ]*", cell) for cell in row) and "-" in "".join(row):
+            return True  # a rule
+        if fit.numbers:
+            is_named = _are_distinct([names[j] for j in types.numeric if j != types.lead])
+            return not is_named and (self._has_years(i) or self._counts_up(i))
+        if fit.words + fit.unusual > max(1, 2 * fit.usual):
+            return True
+        # Under its levels of columns, pandas gives the names of the rows a line of their own.
+        measures = [j for j in types.numeric if j != types.lead]
+        is_stub = bool(measures) and not (filled(row[measures[0] :]) or fit.usual)
+        return is_stub and (len(header) > 1 or not names[types.lead])
+
+    def completes(self, header: range) -> bool:
+        """Whether the row above has names that the header lacks, as merged cells do."""
+        i, types = header.start - 1, self._types
+        if i not in self._rows or self._lengths[i] < min(self._lengths[header.start], types.width):
+            return False
+        names = [name for j, name in enumerate(self._names(header)) if types.values(j)]
+        return not _are_distinct(names) and bool(filled(self._rows[i][types.lead + 1 :]))
+
+    def _names(self, header: range) -> list[str]:
+        return _joined([self._rows[i] for i in header])
+
+    def _has_years(self, i: int) -> bool:
+        later = (fit.numbers for j, fit in self.fits.items() if self._differs_below(j, i))
+        fit = self.fits[i]
+        if len(fit.numbers) + fit.words + fit.unusual < 2 or not _are_years(fit.numbers):
+            return False
+        return not any(map(_are_years, later))
+
+    def _counts_up(self, i: int) -> bool:
+        later = (fit.numbers for j, fit in self.fits.items() if self._differs_below(j, i))
+        return _count_up(self.fits[i].numbers) and not any(map(_count_up, later))
+
+    def _differs_below(self, j: int, i: int) -> bool:
+        return j > i and self._rows[j] != self._rows[i]
+
+
+def _are_distinct(names: Sequence[str]) -> bool:
+    return len(set(filled(names))) == len(names)
+
+
+def _are_years(texts: Sequence[str]) -> bool:
+    return bool(texts) and all(re.fullmatch(r"(19|20)\d\d", text) for text in texts)
+
+
+def _count_up(texts: Sequence[str]) -> bool:
+    """Whether numbers can be names: 0, 1, 2, or a long run in even steps."""
+    try:
+        values = np.array(texts, float)
+    except ValueError:
+        return False
+    steps = np.diff(values)
+    if len(values) < 2 or (steps <= 0).any():
+        return False
+    if values[0] in (0, 1) and (steps == 1).all():
+        return len(values) > 2 or values[0] == 0
+    return len(values) > 3 and np.allclose(steps, steps[0])
+
+
+def _joined(rows: Sequence[Row]) -> list[str]:
+    """Each column's cells from the top down. A merged cell has its text only at its left end."""
+    width = max(map(len, rows))
+    grid = [[*map(_name_in, row), *[""] * (width - len(row))] for row in rows]
+    for i, row in enumerate(grid):
+        has_more = [any(lower[j] for lower in grid[i + 1 :]) for j in range(width)]
+        for j in range(1, width):
+            is_under_name = any(upper[j] != upper[j - 1] for upper in grid[:i])
+            if not row[j] and has_more[j - 1] and has_more[j] and not is_under_name:
+                row[j] = row[j - 1]
+    # Of parts that say the same, as "ResponseId" and "Response ID" do, the first is kept.
+    parts = ({folded(part): part for part in filled(c)[::-1]} for c in zip(*grid, strict=True))
+    return [" ".join(reversed(column.values())) for column in parts]
+
+
+def _name_in(cell: str) -> str:
+    """Rules, and the placeholders of Qualtrics and pandas, name nothing."""
+    cell = cell.strip()
+    is_filler = re.fullmatch(r'[-=:+| ]*|\{".*\}|Unnamed: \d+_level_\d+', cell)
+    return "" if is_filler or not (cells.is_word(cell) or cells.is_number(cell)) else cell

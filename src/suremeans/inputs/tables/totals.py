@@ -1,0 +1,98 @@
+"""Finds the rows that add up other rows, which would be huge outliers."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from suremeans.inputs.tables import cells
+from suremeans.inputs.tables.column_types import ColumnTypes
+from suremeans.inputs.tables.table import Table
+from suremeans.util.types import Floats, Integers
+
+# It means the same to Python and to polars.
+TOTAL = (
+    r"(?i)^\W*(?:(?:grand |sub[ -]?)?total[es]?\b"
+    r"|(?:all|overall|sum|summe|(?:ins)?gesamt|totaal|итого|всего|合計|合计)\W*$)| total$"
+)
+_LABEL_COLUMNS = 3
+_GLANCED_ROWS = 1000
+
+Marks = Callable[[Table], NDArray[np.bool_]]
+
+
+def labelled(run: Table, types: ColumnTypes) -> NDArray[np.bool_]:
+    """Which rows are called a total in one of their first cells."""
+    found = np.zeros(len(run.cells), bool)
+    for j in range(types.lead, min(types.lead + _LABEL_COLUMNS, run.cells.width)):
+        column = run.cells.to_series(j)
+        if column.dtype == pl.String and (j == types.lead or j not in types.numeric):
+            found |= column.str.contains(TOTAL).fill_null(False).to_numpy()
+    return found
+
+
+def labelled_totals(runs: Iterable[Table], types: ColumnTypes) -> Integers:
+    """The numbers of the rows that are called totals, and add up."""
+    rows, own, above, whole = _sums(runs, types, lambda run: labelled(run, types))
+    groups = np.diff(above, axis=0, prepend=0, append=whole[None])
+    is_sum = [_agree(own, s).any(axis=1) for s in (above, whole - above, groups[:-1], groups[1:])]
+    is_mean = 2 * _agree(own, above, mean=True).sum(axis=1) > np.isfinite(own).sum(axis=1)
+    proved = np.any([*is_sum, is_mean], axis=0)
+    # The subtotal of a small group proves nothing by itself.
+    return rows if len(rows) > 2 and 2 * proved.sum() >= len(rows) else rows[proved]
+
+
+def ends_high(table: Table, types: ColumnTypes) -> bool:
+    """Whether a glance leaves it open that the last row adds up the others."""
+    tail = replace(table, cells=table.cells.tail(_GLANCED_ROWS))
+    columns = (np.abs(_values(tail, j)) for j in types.numeric)
+    return sum(values[-1] > np.nansum(values[:-1]) / 2 for values in columns) >= 2
+
+
+def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int) -> bool:
+    """Whether this row, whatever it is called, has the sums of most columns above it."""
+    rows, own, above, _ = _sums(
+        runs, types, lambda run: labelled(run, types) | (run.parts[0].rows == row)
+    )
+    at = rows == row
+    return bool(_agree(own[at], above[at]).sum() >= max(2, np.isfinite(own[at]).sum() / 2))
+
+
+def _values(run: Table, column: int) -> Floats:
+    with contextlib.suppress(ValueError, IndexError):  # faults are reported if the column is used
+        return cells.read_numbers(run, run.cells.columns[column]).values
+    return np.full(len(run.cells), np.nan)
+
+
+def _sums(
+    runs: Iterable[Table], types: ColumnTypes, marks: Marks
+) -> tuple[Integers, Floats, Floats, Floats]:
+    """The marked rows' numbers and values, and tallies of the others: above each, and in all.
+
+    A tally has each column's sum, its count of values, and its count of those that are not zero.
+    """
+    whole, found = np.zeros((3, len(types.numeric))), []
+    for run in runs:
+        marked = marks(run)
+        own = np.empty((marked.sum(), len(types.numeric)))
+        above = np.empty((len(own), *whole.shape))
+        for j, column in enumerate(types.numeric):
+            values = _values(run, column)
+            is_used = np.isfinite(values) & ~marked
+            used = np.where(is_used, values, 0)
+            with np.errstate(over="ignore", invalid="ignore"):
+                running = whole[:, j] + np.column_stack([used, is_used, used != 0]).cumsum(axis=0)
+            own[:, j], above[:, :, j], whole[:, j] = values[marked], running[marked], running[-1]
+        found.append((run.parts[0].rows[marked], own, above))
+    rows, own, above = map(np.concatenate, zip(*found, strict=True))
+    return rows, own, above, whole
+
+
+def _agree(values: Floats, tallies: Floats, *, mean: bool = False) -> NDArray[np.bool_]:
+    sums, counts, nonzero = np.moveaxis(tallies, 1, 0)
+    expected = sums / np.maximum(counts, 1) if mean else sums
+    agree: NDArray[np.bool_] = np.isclose(values, expected, rtol=1e-3, atol=0) & (nonzero > 2)
+    return agree
