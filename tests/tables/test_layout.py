@@ -32,7 +32,7 @@ def lines(rows=ROWS, separator=","):
 HEADER, BODY = lines([NAMES]), lines()
 
 
-@pytest.fixture(params=[runs.NO_LIMIT, 12 * 900], ids=["whole", "in runs"])
+@pytest.fixture(params=[runs.NO_LIMIT, 12 * 1500], ids=["whole", "in runs"])
 def read(tmp_path, request):
     def read(content, name="t.csv", **reading):
         path = tmp_path / name
@@ -89,6 +89,11 @@ TOPS = {
         NAMES,
         "row 4; skipped rows 1-2",
     ),
+    "Eurostat's sheets": (
+        "TIME,2019,2020\nGEO,,\n",
+        ["TIME GEO", "2019", "2020"],
+        "rows 1-2",
+    ),
     "long comments": ("# a, b, c; d\n" * 150 + HEADER, NAMES, "row 151; skipped rows 1-150"),
     "comments and no header": ("# made by hand\n# in 2020\n", UNNAMED, "skipped rows 1-2"),
     "a name that is a hash": ("#,x,y\n", ["#", "x", "y"], ""),
@@ -104,11 +109,22 @@ def test_the_header_is_every_row_above_the_data(read, case):
 
 
 @pytest.mark.parametrize(
-    "row", ["Ulm,12x,3", "Ulm,oops,", "Ulm,NA,NA", "Ulm,,", ",5,", "Ulm,2019,2020", "Total War,3,4"]
+    "row",
+    [
+        "Ulm,12x,3",
+        "Ulm,12x,<3",
+        "Ulm,oops,",
+        "Ulm,NA,NA",
+        "Ulm,,",
+        ",5,",
+        "Ulm,2019,2020",
+        "Total War,3,4",
+    ],
 )
 def test_a_first_or_last_row_with_a_slip_or_gaps_is_data(read, row):
-    table = read(f"{HEADER}{row}\n{BODY}{row}\n".replace(row, f"{row[:1].strip(',')}{row}", 1))
-    assert (table.cells.columns, len(table.cells)) == (NAMES, 32)
+    for body in f"{row}\n{BODY}", f"{BODY}{row}\n":
+        table = read(HEADER + body)
+        assert (table.cells.columns, len(table.cells)) == (NAMES, 31)
 
 
 def answers(n):
@@ -126,6 +142,7 @@ def test_tables_of_text(read):
     rows = answers(30)
     assert rows_of(read(HEADER + lines(rows))) == rows
     assert rows_of(read(lines(rows))) == rows
+    assert read("a,b\nrare,odd\n" + lines(row[1:] for row in rows)).cells.shape == (31, 2)
     assert rows_of(read(HEADER + "Why?,How?,When?\n" + lines(rows))) == rows
     assert rows_of(read((HEADER + lines(rows)) * 2 + "\nThank you\n")) == rows * 2
     assert read(pd.DataFrame(rows, columns=NAMES).to_csv()).cells.columns == ["column_1", *NAMES]
@@ -168,7 +185,8 @@ def test_totals_are_found_anywhere(read):
     assert rows_of(table) == ROWS
     assert "totals in rows 12, 15" in notes_of(table)
     assert len(read(content, skip_footer=0).cells) == 34
-    assert rows_of(read(f"{HEADER}All,{SUMS}\n{BODY}")) == ROWS
+    for first in f"All,{SUMS}", f"World,{SUMS}", "Total,99999,999":
+        assert rows_of(read(f"{HEADER}{first}\n{BODY}")) == ROWS
     assert "used row 32 as data" in notes_of(read(f"{HEADER}{BODY}Total,3,4\n"))
 
 
@@ -197,7 +215,7 @@ SPACED = {
     "aligned": "".join(f"  {name:8}{x:>5}{y:>7}  \n" for name, x, y in [NAMES, *ROWS]),
     "a tab among spaces": "".join(f"{name}\t{x}   {y}\n" for name, x, y in [NAMES, *QUOTED]),
     "doubled tabs": lines([NAMES, *ROWS], "\t").replace("Town7\t", "Town7\t\t"),
-    "a header in a comment": "# Made up\n# " + lines([NAMES, *ROWS], " "),
+    "a header in a comment": "# Made up for this test\n# name x y\n#\n" + lines(ROWS, " "),
     "a title and a remark": f"Towns\n\n{lines([NAMES, *ROWS], ' ')}\nMade up for this test\n",
     "Hive": lines([NAMES, *ROWS], "\1"),
     "declared": "sep=^\n" + lines([NAMES, *ROWS], "^"),
@@ -230,9 +248,10 @@ def test_one_column_stays_one(read, cell):
         (HEADER + "".join(f"T{i},{i},1,75\n" for i in range(9)), "row 2 has 4 cells"),
         ('"name,""x"",""y"""\n' + '"a,""1"",""2"""\n' * 9, "each line is one quoted cell"),
         ("".join(f'"{line}";;\n' for line in (HEADER + BODY).split()), "one quoted cell"),
+        (HEADER + '"a,""1"",2"\n' * 3 + BODY, "a line such as .* is one quoted cell"),
         (b"\x1f\x8b\x08\0\0\0\0\0" + bytes(range(256)), "is not CSV"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_cells_are_never_shifted(read, content, message):
     with pytest.raises(ValueError, match=message):
@@ -291,13 +310,13 @@ def test_arff(read):
         ("cp1250", "Łódź Wrocław Kraków"),
         ("cp1251", "город Пермь Москва"),
         ("cp1253", "Αθήνα Πάτρα"),
-        ("cp1254", "İzmir Diyarbak\u0131r"),
+        ("cp1254", "şehir yaş İzmir İstanbul"),
         ("gbk", "北京 上海 广州"),
         ("cp949", "서울 부산 도시"),
     ],
 )
 def test_a_few_words_far_down_tell_the_code_page(read, encoding, words):
-    names = ["plain" * 50] * 40 + words.split()
+    names = ["plain" * 5000] * 3 + words.split()
     table = read(lines([["name", "x"], *([name, "1"] for name in names)]).encode(encoding))
     assert table.cells["name"].to_list() == names
 

@@ -37,7 +37,10 @@ class ColumnTypes:
     def __init__(self, head: Sequence[Row]) -> None:
         self.width = min(MOST_JUDGED, max(map(len, head)))
         rows = list(map(self.judged, head))
-        body = rows[len(rows) // 2 :]
+        # Remarks may outnumber the rows of a small table, but are narrower than its fullest.
+        fullest = sorted((len(filled(row)) for row in rows), reverse=True)[: 5 + len(rows) // 6]
+        wide = [row for row in rows if 2 * len(filled(row)) > fullest[-1]] or rows
+        body = wide[len(wide) // 2 :]
         self.usually_filled = statistics.median_low(len(filled(row)) for row in body)
         columns = [filled(column) for column in zip(*body, strict=True)]
         self.numeric = [
@@ -56,7 +59,7 @@ class ColumnTypes:
         data = [row for row in rows if any(cells.is_number(row[j]) for j in self.numeric)] or rows
         self._copies = collections.Counter(data)
         self._counts = [collections.Counter(filled(column)) for column in zip(*data, strict=True)]
-        self._categories = {j for j, counts in enumerate(self._counts) if _are_levels(counts)}
+        self.categories = {j for j, counts in enumerate(self._counts) if _are_levels(counts)}
 
     def judged(self, row: Row) -> tuple[str, ...]:
         """The row's first cells, trimmed, and as many as the others have."""
@@ -86,7 +89,7 @@ class ColumnTypes:
                     words.add(cell)
             elif cells.is_word(cell) and j in self._dated:
                 likeness.append(_starts_with_digit(cell))
-            elif cells.is_word(cell) and j in self._categories:
+            elif cells.is_word(cell) and j in self.categories:
                 likeness.append(is_seen)
         if self._has_full_lead and not row[self.lead]:
             likeness.append(False)

@@ -13,6 +13,7 @@ from suremeans.inputs.tables.column_types import Row, filled
 from suremeans.inputs.tables.header import HEAD_ROWS, Top, find_top
 from suremeans.inputs.tables.layout import Reading
 from suremeans.inputs.tables.table import require_few_columns
+from suremeans.util.text import quoted
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATORS = "\t;,|\x01"  # in order of preference; the last is Hive's
@@ -42,7 +43,7 @@ def reader(
 def _with_spaces(line: str) -> str:
     if "\t" in line:
         line = re.sub(r'("[^"]*")|\t', lambda found: found[1] or " ", line)
-    return line.strip() + "\n"
+    return line.strip().replace('\\"', '""') + "\n"  # R puts a backslash before an inner quote
 
 
 def find_dialect(head: Sequence[str], name: str, reading: Reading) -> Dialect:
@@ -58,16 +59,26 @@ def find_dialect(head: Sequence[str], name: str, reading: Reading) -> Dialect:
     rows, lines_before = [], [0]
     for row in itertools.islice(lines, max(comments + HEAD_ROWS, reading.header_row or 0)):
         require_few_columns(len(row), name)
-        rows.append(row[1:] if separator == SPACES and row[:1] == ["#"] and comments else row)
+        rows.append(row)
         lines_before.append(lines.line_num)
+    width = _usual_width(rows[comments:])[0]
+    rows[:comments] = [_comment(row, separator, width) for row in rows[:comments]]
     if not reading.separator:
         _refuse_wrapped(rows[comments:], name)
-    top = _top_with_row_names(rows, separator, name, reading) or find_top(
-        rows, name, reading.header_row
-    )
+    may_be_decimal = separator == "," and not text.startswith('"')
+    top = _top_with_row_names(rows, name, reading.header_row, may_be_decimal)
+    top = top or find_top(rows, name, reading.header_row)
     width = len(top.header) if top.header else _width(rows[top.first :])
     density = width * len(head) / sum(map(len, head))
     return Dialect(separator, spaced, top, lines_before[top.first], width, density)
+
+
+def _comment(row: list[str], separator: str, width: int) -> list[str]:
+    """Stays in one cell, unless it has as many as the table and so may be the header."""
+    if separator == SPACES:
+        row = row[row[:1] == ["#"] :]
+    is_like_table = abs(len(row) - width) <= (separator != SPACES)  # which may trail
+    return row if is_like_table else [separator.join(row)]
 
 
 def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
@@ -77,10 +88,10 @@ def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
 
 
 def _width(rows: Sequence[Row]) -> int:
-    """Without a header. A long row with an empty cell may have a doubled separator."""
-    whole = (len(row) for row in rows if len(filled(row)) == len(row))
-    numeric = (len(row) for row in rows if any(map(cells.is_number, row)))
-    return max(_usual_width(rows)[0], min(max(whole, default=1), max(numeric, default=1)))
+    """Without a header. A row that is long only by its empty cells may have a doubled separator."""
+    usual = _usual_width(rows)[0]
+    longer = [row for row in rows if len(filled(row)) > usual and any(map(cells.is_number, row))]
+    return max([usual, *map(len, longer)])
 
 
 def _split(lines: Iterable[str], separator: str) -> list[Row]:
@@ -127,25 +138,28 @@ def _is_aligned(rows: Sequence[Row], lines: Sequence[str]) -> bool:
     if count <= len(rows) / 2:
         return False
     last = next(row for row in reversed(rows) if len(row) == width)
-    if len(rows[0]) == 1 and width == 2:  # a lone name above cells such as "5 kg" or "1 200"
-        return False
-    has_figures = any(map(cells.is_number, last)) or any('" "' in line for line in lines)
-    return has_figures or (width > 2 and count == len(rows) > 2)
+    numbers, is_even = sum(map(cells.is_number, last)), count == len(rows)
+    if any(re.match(r'"[^"]*" +\S', line) for line in lines):
+        return True
+    if len(rows[0]) == 1:  # a title, or a name above cells such as "5 kg" or "1 200"
+        return numbers > 1 and width > 2
+    return numbers > 0 or (is_even and width > 2 and count > 2)
 
 
 def _top_with_row_names(
-    rows: Sequence[Row], separator: str, name: str, reading: Reading
+    rows: Sequence[Row], name: str, header_row: int | None, may_be_decimal: bool
 ) -> Top | None:
     """R writes no name above the names of the rows, so its header is one cell short."""
-    at = (reading.header_row or 1) - 1
-    header, data = rows[at] if at < len(rows) else [], list(filter(filled, rows[at + 1 :]))
-    if len(header) < 2 or {len(row) for row in data} != {len(header) + 1}:
+    width = _usual_width(rows)[0]
+    at = max((i for i, row in enumerate(rows) if filled(row) and len(row) != width), default=None)
+    if at is None or len(rows[at]) != width - 1 or (at and width == 2):
         return None
+    data = list(filter(filled, rows[at + 1 :]))
     if len({row[0] for row in data}) < len(data) or not any(row[-1].strip() for row in data):
         return None
-    if separator == "," and all((row[-2] + row[-1]).isdigit() for row in data):
+    if may_be_decimal and all((row[-2] + row[-1]).isdigit() for row in data):
         return None  # the extra comma may be a decimal mark
-    top = find_top([*rows[:at], ["", *header], *rows[at + 1 :]], name, reading.header_row)
+    top = find_top([*rows[:at], ["", *rows[at]], *rows[at + 1 :]], name, header_row)
     return replace(top, has_row_names=True) if top.named == range(at, at + 1) else None
 
 
@@ -153,12 +167,14 @@ def _refuse_wrapped(rows: Sequence[Row], name: str) -> None:
     """A spreadsheet that expects another separator saves each line of a CSV file in one cell."""
     rows = list(filter(filled, rows))
     lone = [row[0] for row in rows if len(filled(row)) == 1 and cells.is_word(row[0])]
-    for separator in _SEPARATORS if 2 * len(lone) > len(rows) > 1 else "":
+    for separator in _SEPARATORS if len(lone) > 1 else "":
         inner = list(_cells_within(lone, separator))
-        has_header = len(rows[0]) > 1 or separator in rows[0][0]
-        if has_header and _usual_width(inner)[1] > max(1, len(rows) / 2):
+        is_all = _usual_width(inner)[1] > len(rows) / 2 and separator in rows[0][0]
+        width, count = _usual_width(row for row in inner if any(map(cells.is_number, row)))
+        if is_all or (count > 2 and width == _usual_width(rows)[0]):
+            which = "each line" if is_all else f"a line such as {quoted(separator.join(inner[0]))}"
             raise ValueError(
-                f"{name}: each line is one quoted cell, with its {separator!r} inside the quotes. "
+                f"{name}: {which} is one quoted cell, with its {separator!r} inside the quotes. "
                 "Export the file again, or split that column in a spreadsheet (Text to Columns). "
                 "If it is a single column, give --separator."
             )

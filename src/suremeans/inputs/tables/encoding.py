@@ -21,6 +21,11 @@ _CODE_PAGES = (
 )
 _LEAST_CONFIDENCE = 0.015  # of chardet's, which is low for anything but whole sentences
 _WORD = rb"[A-Za-z\x80-\xff][@-\xff]*"  # the second byte of an Asian letter may be ASCII
+# Western words have few accents in a row, no signs among their letters, and few of the rest.
+_NOT_WESTERN = (
+    r"[À-ÿ]{3}|(?!€)[^ -~]{4}|(^| )[¡-ÿ][À-ÿ](,|$)"
+    r"|[a-zà-ÿ][¡-¬¯-³¹-¿‡‰™][a-zà-ÿ]|ì[a-z]|ñ(?![aeiouá-ú])|õ(?!e)|[ŸÐðÝýÞþ\ufffd]"
+)
 
 
 def find_encoding(file: InputFile, given: str | None) -> str:
@@ -72,23 +77,32 @@ def _guess(file: InputFile) -> str:
 
 def _code_page(raw: bytes, name: str) -> str:
     """Chardet is shown only the words that tell code pages apart, as digits would drown them."""
-    words = [word for word in dict.fromkeys(re.findall(_WORD, raw)) if not word.isascii()]
+    words = [word for word in re.findall(_WORD, raw) if not word.isascii()]
     if sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words) / 2:
         return "utf-8"  # with a fault, which reading will point at
-    text = b" ".join(words)
+    words = [word for word in words if len(word) > 1] or words  # a lone letter fits any alphabet
+    return _likeliest(list(dict.fromkeys(words)), name)
+
+
+def _likeliest(words: list[bytes], name: str) -> str:
+    """A few accents fit many code pages, so Western Windows, the commonest, wins in a doubt."""
+    text = b", ".join(words)
     ranking = chardet.detect_all(
         text, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False
     )
     scores = {guess["encoding"] or _WESTERN: guess["confidence"] for guess in ranking}
-    best, western = next(iter(scores)), text.decode(_WESTERN, "replace")
-    if scores[best] >= _LEAST_CONFIDENCE:
-        # A few accents fit many code pages, of which that of Western Windows is the commonest.
-        is_alike = text.decode(best, "replace") == western
-        return _WESTERN if is_alike or scores.get(_WESTERN, 0) > scores[best] / 2 else best
-    # Western words have no accents in a row, and no signs between their letters.
-    if re.search(r"[^ -~]{3}|(^| )[À-ÿ]{2}( |$)|[a-z][¡-¬¯-³¹-¿‡‰™][a-z]|\ufffd", western):
+    looks_western = not re.search(_NOT_WESTERN, text.decode(_WESTERN, "replace"))
+    scores[_WESTERN] = scores.get(_WESTERN, 0) * (3 if looks_western else 0.5)
+    best = max(scores, key=scores.__getitem__)
+    telling = [w for w in words if w.decode(best, "replace") != w.decode(_WESTERN, "replace")]
+    is_sure = scores[best] >= _LEAST_CONFIDENCE
+    if not telling or (looks_western and not is_sure):
+        return _WESTERN
+    if looks_western and len(telling) < len(words) and _likeliest(telling, name) == _WESTERN:
+        return _WESTERN  # the other one had its score from the words that both read alike
+    if not is_sure:
         raise ValueError(
             f"{name} is not UTF-8, and has too few words to tell its encoding by. Name it with "
             f"--encoding: as {best}, for one, they read {quoted(text.decode(best, 'replace'))}."
         )
-    return _WESTERN
+    return best

@@ -12,7 +12,7 @@ _MOST_ROWS = 10_000
 _HEADING = re.compile(r"^(data |foot)?(sources?|notes?)\W*$|\w ?:$|^# ", re.I)
 _AVERAGE = re.compile(r"^(average|avg|mean|median)\W*$", re.I)
 _SUMMARY = re.compile(rf"{TOTAL}|^(min|max|minimum|maximum|sd|std.*|count|n|rows|records)\W*$")
-_REMARK = re.compile(r"^\W|: ")
+_REMARK = re.compile(r"^[\W_]|: ")
 
 
 def _row(table: Table, index: int, types: ColumnTypes) -> Row:
@@ -53,7 +53,7 @@ def footer_start(table: Table, types: ColumnTypes, known: Collection[int]) -> in
 def _opens_footer(row: Row, types: ColumnTypes, is_apart: bool, is_known: bool) -> bool:
     fit, label, texts = types.fit(row), _label(row, types), filled(row)
     if _AVERAGE.search(label) and fit.numbers:
-        return True
+        return is_apart or row.index(label) not in types.categories
     if _SUMMARY.search(label):
         is_bare_total = bool(re.search(TOTAL, label)) and not fit.numbers
         return is_known or is_apart or is_bare_total or fit.words > 0

@@ -11,6 +11,8 @@ from suremeans.inputs.tables.column_types import ColumnTypes, Row, filled
 from suremeans.inputs.tables.table import NoRowsError, folded
 
 HEAD_ROWS = 100  # the header is sought among these
+_RULE = r"[-=:+| ]*"
+_SLIP = r"\W{0,2}[\d.,]+[^\d\s]?[\d.,]*"  # a number, give or take a letter
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,16 @@ class _Search:
                 break
 
     def merit(self, i: int) -> tuple[bool, int, int, bool]:
+        """Of rows that could be the header, the one with most names for columns of numbers wins."""
         row, fit = self._rows[i], self.fits[i]
-        misfits = fit.words + fit.unusual + (len(fit.numbers) if self._has_years(i) else 0)
-        is_name = self.names_columns(i) and bool(misfits) and not row[0].startswith("# ")
-        return is_name, misfits, len(set(filled(row))), i > 0 and i - 1 not in self._rows
+        names = fit.words + (len(fit.numbers) if self._has_years(i) else 0)
+        is_odd = bool(names or fit.unusual) and self.names_columns(i)
+        return (
+            is_odd and not row[0].startswith("# "),
+            names,
+            len(set(filled(row))),
+            i > 0 and i - 1 not in self._rows,
+        )
 
     def names_columns(self, i: int) -> bool:
         fit = self.fits[i]
@@ -89,23 +97,33 @@ class _Search:
             return fit.words + fit.unusual >= fit.usual or fit.words > 1
         # A tie, as in "code, 2024", is a header if its numbers are whole.
         is_worded = fit.words + all(map(str.isdigit, fit.numbers)) / 2 > len(fit.numbers)
-        return is_worded or self._has_years(i) or self._counts_up(i)
+        is_series = self._rows[i] == ("", "0")  # as pandas writes one without a name
+        return is_worded or is_series or self._has_years(i) or self._counts_up(i)
 
     def continues(self, header: range) -> bool:
         """Whether the next row belongs to the header. One odd cell may be a slip in the data."""
         i, types = header.stop, self._types
         row, fit, names = self._rows[i], self.fits[i], self._names(header)
-        if all(re.fullmatch(r"[-=:+| ]*", cell) for cell in row) and "-" in "".join(row):
-            return True  # a rule
-        if fit.numbers:
-            is_named = _are_distinct([names[j] for j in types.numeric if j != types.lead])
-            return not is_named and (self._has_years(i) or self._counts_up(i))
-        if fit.words + fit.unusual > max(1, 2 * fit.usual):
+        if all(re.fullmatch(_RULE, cell) for cell in row) and "-" in "".join(row):
             return True
-        # Under its levels of columns, pandas gives the names of the rows a line of their own.
+        is_named = _are_distinct([names[j] for j in types.numeric if j != types.lead])
+        slips = sum(bool(re.fullmatch(_SLIP, row[j])) for j in types.numeric) if is_named else 0
+        words = fit.words - max(0, slips - len(fit.numbers))
+        if fit.numbers:
+            is_numbered = not is_named and (self._has_years(i) or self._counts_up(i))
+            return is_numbered or (words > len(fit.numbers) and words + fit.unusual > 2)
+        # Two rare levels in one row of data are no great wonder.
+        least = 2 if words > 0 or not row[types.lead] else 3
+        return words + fit.unusual >= max(least, 2 * fit.usual + 1) or self._is_stub(header)
+
+    def _is_stub(self, header: range) -> bool:
+        """Whether the next row names the rows, as it does in pandas' and Eurostat's cross tables."""
+        i, types = header.stop, self._types
         measures = [j for j in types.numeric if j != types.lead]
-        is_stub = bool(measures) and not (filled(row[measures[0] :]) or fit.usual)
-        return is_stub and (len(header) > 1 or not names[types.lead])
+        if not measures or filled(self._rows[i][measures[0] :]) or self.fits[i].usual:
+            return False
+        corner = self._names(header)[types.lead].lower()
+        return len(header) > 1 or not corner or (corner == "time" and self._has_years(i - 1))
 
     def completes(self, header: range) -> bool:
         """Whether the row above has names that the header lacks, as merged cells do."""
@@ -113,7 +131,10 @@ class _Search:
         if i not in self._rows or self._lengths[i] < min(self._lengths[header.start], types.width):
             return False
         names = [name for j, name in enumerate(self._names(header)) if types.values(j)]
-        return not _are_distinct(names) and bool(filled(self._rows[i][types.lead + 1 :]))
+        is_level = len(header) > 1 and not self._rows[i][types.lead]
+        return (is_level or not _are_distinct(names)) and bool(
+            filled(self._rows[i][types.lead + 1 :])
+        )
 
     def _names(self, header: range) -> list[str]:
         return _joined([self._rows[i] for i in header])
@@ -173,5 +194,5 @@ def _joined(rows: Sequence[Row]) -> list[str]:
 def _name_in(cell: str) -> str:
     """Rules, and the placeholders of Qualtrics and pandas, name nothing."""
     cell = cell.strip()
-    is_filler = re.fullmatch(r'[-=:+| ]*|\{".*\}|Unnamed: \d+_level_\d+', cell)
+    is_filler = re.fullmatch(_RULE + r'|\{".*\}|Unnamed: \d+_level_\d+', cell)
     return "" if is_filler or not (cells.is_word(cell) or cells.is_number(cell)) else cell

@@ -71,7 +71,7 @@ class Grid:
         self._faults: dict[int, str] = {}
         self._repeats: set[int] = set()  # of the header
         self._labelled: set[int] = set()  # as totals
-        self._totals: Integers | None = None  # those of them that add up, once one is met
+        self._totals: set[int] = set()  # those of them that add up, and a first row that does
         self._only_run: Table | None = None
 
     def runs(self) -> Iterator[Table]:
@@ -79,9 +79,11 @@ class Grid:
         runs, spare = self._all_rows(), (self._reading.skip_footer or 0) + _FEW_ROWS
         if (held := next(runs, None)) is None:
             raise NoRowsError(f"{self._name} has a header but no rows of data.")
-        self._only_run = held
-        for run in runs:
-            self._only_run = None
+        second = list(itertools.islice(runs, 1))
+        self._only_run = None if second else held
+        if self._is_unlabelled_total(held, 0):
+            self._totals.add(int(held.parts[0].rows[0]))
+        while run := second.pop() if second else next(runs, None):
             end = max(0, footer.end_of_data(held, self._top.types) - spare)
             if len((ready := self._data_in(_head(held, end))).cells):
                 yield ready
@@ -118,10 +120,10 @@ class Grid:
 
     def _totals_in(self, run: Table) -> Integers:
         rows = run.parts[0].rows[totals.labelled(run, self._top.types)]
+        if len(rows) and not self._labelled and self._reading.skip_footer is None:
+            self._totals.update(totals.labelled_totals(self._again(), self._top.types).tolist())
         self._labelled.update(rows.tolist())
-        if self._totals is None and len(rows) and self._reading.skip_footer is None:
-            self._totals = totals.labelled_totals(self._again(), self._top.types)
-        return rows[:0] if self._totals is None else np.intersect1d(rows, self._totals)
+        return np.intersect1d(run.parts[0].rows, list(self._totals)) if self._totals else rows[:0]
 
     def _data_in(self, run: Table, added: Integers | None = None) -> Table:
         rows, added = run.parts[0].rows, self._totals_in(run) if added is None else added
@@ -138,17 +140,24 @@ class Grid:
         data = self._data_in(_head(held, end), added)
         if not len(data.cells):
             raise NoRowsError(f"{self._name} has a header but no rows of data.")
-        if self._reading.skip_footer is None:
-            self._refuse_unlabelled_total(data, held)
+        self._refuse_unlabelled_total(data, held)
         notes = itertools.chain(self._top_notes(), self._row_notes(held, end))
         return replace(data, notes=tuple(notes))
 
+    def _is_unlabelled_total(self, run: Table, index: int) -> bool:
+        """Of the first (0) or the last (-1) row."""
+        types, row = self._top.types, int(run.parts[0].rows[index])
+        least = 1 if run.cells[index, types.lead] is None else 2  # columns that must add up
+        if self._reading.skip_footer is not None or len(types.numeric) < least:
+            return False
+        is_cheap = index == -1 and row <= _SMALL_ROWS
+        if is_cheap or totals.stands_out(with_decimal(run, self._reading), types, index, least):
+            return totals.adds_up(self._again(), types, row, least)
+        return False
+
     def _refuse_unlabelled_total(self, data: Table, held: Table) -> None:
-        types, row = self._top.types, int(data.parts[0].rows[-1])
-        if len(types.numeric) < 2 or row <= _FEW_ROWS:
-            return
-        is_open = row <= _SMALL_ROWS or totals.ends_high(with_decimal(data, self._reading), types)
-        if is_open and totals.adds_up(self._again(), types, row):
+        if self._is_unlabelled_total(data, -1):
+            row = data.parts[0].rows[-1]
             count = np.count_nonzero(held.parts[0].rows >= row)
             raise ValueError(
                 f"{self._name}, row {row}: the last row holds the totals of the rows above, not "
@@ -175,10 +184,9 @@ class Grid:
         name, below = self._name, held.parts[0].rows[end:].tolist()
         if self._repeats:
             yield f"{name}: skipped the header again in {_listed(self._repeats)}."
-        added = set() if self._totals is None else set(self._totals.tolist())
-        if inside := added.difference(below):
+        if inside := self._totals.difference(below):
             yield f"{name}: skipped the totals in {_listed(inside)} (--skip-footer 0 keeps them)."
-        if kept := self._labelled.difference(added, below):
+        if kept := self._labelled.difference(self._totals, below):
             yield f"{name}: used {_listed(kept)} as data, though labelled like a total."
         if below:
             first = next((cell for cell in held.cells.row(end) if str(cell or "").strip()), "")

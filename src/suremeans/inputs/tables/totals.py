@@ -39,26 +39,30 @@ def labelled_totals(runs: Iterable[Table], types: ColumnTypes) -> Integers:
     rows, own, above, whole = _sums(runs, types, lambda run: labelled(run, types))
     groups = np.diff(above, axis=0, prepend=0, append=whole[None])
     is_sum = [_agree(own, s).any(axis=1) for s in (above, whole - above, groups[:-1], groups[1:])]
-    is_mean = 2 * _agree(own, above, mean=True).sum(axis=1) > np.isfinite(own).sum(axis=1)
-    proved = np.any([*is_sum, is_mean], axis=0)
+    counts = np.isfinite(own).sum(axis=1)
+    is_mean = 2 * _agree(own, above, mean=True).sum(axis=1) > counts
+    # A total may count rows that are hidden or withheld.
+    is_huge = 2 * ((own > whole[0] / 2) & (whole[0] > 0) & (whole[2] > 2)).sum(axis=1) > counts
+    proved = np.any([*is_sum, is_mean, is_huge], axis=0)
     # The subtotal of a small group proves nothing by itself.
     return rows if len(rows) > 2 and 2 * proved.sum() >= len(rows) else rows[proved]
 
 
-def ends_high(table: Table, types: ColumnTypes) -> bool:
-    """Whether a glance leaves it open that the last row adds up the others."""
-    tail = replace(table, cells=table.cells.tail(_GLANCED_ROWS))
-    columns = (np.abs(_values(tail, j)) for j in types.numeric)
-    return sum(values[-1] > np.nansum(values[:-1]) / 2 for values in columns) >= 2
+def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
+    """Whether a glance leaves it open that the first (0) or the last (-1) row is a total."""
+    near = replace(run, cells=(run.cells.tail if index else run.cells.head)(_GLANCED_ROWS))
+    columns = (np.abs(_values(near, j)) for j in types.numeric)
+    return sum(values[index] > np.nansum(values / 3) for values in columns) >= least
 
 
-def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int) -> bool:
-    """Whether this row, whatever it is called, has the sums of most columns above it."""
-    rows, own, above, _ = _sums(
+def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int, least: int) -> bool:
+    """Whether this row, whatever it is called, has the others' sums in most of its columns."""
+    rows, own, above, whole = _sums(
         runs, types, lambda run: labelled(run, types) | (run.parts[0].rows == row)
     )
-    at = rows == row
-    return bool(_agree(own[at], above[at]).sum() >= max(2, np.isfinite(own[at]).sum() / 2))
+    own, above = own[rows == row], above[rows == row]
+    agreeing = max(_agree(own, others).sum() for others in (above, whole - above))
+    return bool(agreeing >= max(least, np.isfinite(own).sum() / 2))
 
 
 def _values(run: Table, column: int) -> Floats:
