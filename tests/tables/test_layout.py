@@ -264,6 +264,13 @@ def test_the_first_cell_names_the_row_under_a_short_header(read, separator):
     assert (table.headers, table.index, rows_of(table)) == (("", "x", "y"), ("column_1",), ROWS)
 
 
+@pytest.mark.parametrize("header", [",y", ",0", "name,2024"])
+def test_one_measure_beside_the_names(read, header):
+    rows = [[name, y] for name, _, y in ROWS]
+    table = read(f"{header}\n" + lines(rows))
+    assert (",".join(table.headers), rows_of(table)) == (header, rows)
+
+
 def test_a_report_in_a_workbook(read):
     day, stream = datetime.date(2024, 1, 2), io.BytesIO()
     with xlsxwriter.Workbook(stream, {"default_date_format": "yyyy-mm-dd"}) as book:

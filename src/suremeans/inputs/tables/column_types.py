@@ -26,6 +26,10 @@ def filled(row: Row) -> list[str]:
     return [cell.strip() for cell in row if cell.strip()]
 
 
+def has_cells(row: Row) -> bool:
+    return any(map(str.strip, row))
+
+
 def _starts_with_digit(cell: str) -> bool:
     """As dates do, and amounts with a unit."""
     return bool(re.match(r"\W{0,2}\d", cell))

@@ -31,13 +31,13 @@ class DelimitedFile:
         with opened(file, self._encoding) as text:
             head = list(itertools.islice(_lines(text.read(_HEAD_CHARACTERS)), _HEAD_LINES))
         csv.field_size_limit(max(csv.field_size_limit(), _HEAD_CHARACTERS))
-        self._dialect, self._reading = find_dialect(head, file.name, reading), reading
-
-    def runs(self) -> Iterator[Table]:
+        self._dialect = find_dialect(head, file.name, reading)
         # Output gets a byte order mark, which Excel needs, unless the input was plain UTF-8.
         style = Style(self._dialect.separator, byte_order_mark=self._encoding != "utf-8")
-        grid = Grid(self._file.name, self._dialect.top, self._blocks, style, self._reading)
-        for run in grid.runs():
+        self._grid = Grid(file.name, self._dialect.top, style, reading)
+
+    def runs(self) -> Iterator[Table]:
+        for run in self._grid.runs(self._blocks):
             yield replace(run, notes=(*self._notes, *run.notes))
 
     def _blocks(self) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.column_types import Row, filled
+from suremeans.inputs.tables.column_types import MOST_JUDGED, Row, filled, has_cells
 from suremeans.inputs.tables.header import HEAD_ROWS, Top, find_top
 from suremeans.inputs.tables.layout import Reading
 from suremeans.inputs.tables.table import require_few_columns
@@ -76,9 +76,9 @@ def find_dialect(head: Sequence[str], name: str, reading: Reading) -> Dialect:
 def _comment(row: list[str], separator: str, width: int) -> list[str]:
     """Stays in one cell, unless it has as many as the table and so may be the header."""
     if separator == SPACES:
-        row = row[row[:1] == ["#"] :]
-    is_like_table = abs(len(row) - width) <= (separator != SPACES)  # which may trail
-    return row if is_like_table else [separator.join(row)]
+        names = row[1:] if row[:1] == ["#"] else row
+        return names if len(names) == width else [" ".join(row)]
+    return row if abs(len(row) - width) <= 1 else [separator.join(row)]  # a separator may trail
 
 
 def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
@@ -90,12 +90,12 @@ def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
 def _width(rows: Sequence[Row]) -> int:
     """Without a header. A row that is long only by its empty cells may have a doubled separator."""
     usual = _usual_width(rows)[0]
-    longer = [row for row in rows if len(filled(row)) > usual and any(map(cells.is_number, row))]
-    return max([usual, *map(len, longer)])
+    longer = [row for row in rows if len(row) > usual and len(filled(row)) > usual]
+    return max([usual, *(len(row) for row in longer if any(map(cells.is_number, row)))])
 
 
 def _split(lines: Iterable[str], separator: str) -> list[Row]:
-    return [row for row in reader(lines, separator) if filled(row)]
+    return [row for row in reader(lines, separator) if has_cells(row)]
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -115,7 +115,8 @@ def _separator(lines: Sequence[str]) -> str:
             return SPACES
         return ";" if any("," in line and '"' not in line for line in lines) else ","
     gain = _usual_width(by_spaces)[1] - agreement(best)
-    is_packed = sum(any(map(_is_packed, row)) for row in splits[best]) > len(splits[best]) / 2
+    packed = sum(any(map(_is_packed, row[:MOST_JUDGED])) for row in splits[best])
+    is_packed = packed > len(splits[best]) / 2
     is_uneven = best == "\t" and any(re.search(r"\t\t|\d +[-.\d]", line.strip()) for line in lines)
     return SPACES if (is_packed and gain >= 0) or (is_uneven and gain > 0) else best
 
@@ -151,11 +152,16 @@ def _top_with_row_names(
 ) -> Top | None:
     """R writes no name above the names of the rows, so its header is one cell short."""
     width = _usual_width(rows)[0]
-    at = max((i for i, row in enumerate(rows) if filled(row) and len(row) != width), default=None)
+    at = max(
+        (i for i, row in enumerate(rows) if has_cells(row) and len(row) != width), default=None
+    )
     if at is None or len(rows[at]) != width - 1 or (at and width == 2):
         return None
-    data = list(filter(filled, rows[at + 1 :]))
-    if len({row[0] for row in data}) < len(data) or not any(row[-1].strip() for row in data):
+    data = list(filter(has_cells, rows[at + 1 :]))
+    names = [row[0].strip() for row in data]
+    are_serial = all(map(str.isdigit, names)) and len(set(names)) == len(names)
+    are_words = not any(map(cells.is_number, names))
+    if not ((are_serial or are_words) and any(row[-1].strip() for row in data)):
         return None
     if may_be_decimal and all((row[-2] + row[-1]).isdigit() for row in data):
         return None  # the extra comma may be a decimal mark
@@ -165,8 +171,8 @@ def _top_with_row_names(
 
 def _refuse_wrapped(rows: Sequence[Row], name: str) -> None:
     """A spreadsheet that expects another separator saves each line of a CSV file in one cell."""
-    rows = list(filter(filled, rows))
-    lone = [row[0] for row in rows if len(filled(row)) == 1 and cells.is_word(row[0])]
+    rows = list(filter(has_cells, rows))
+    lone = [row[0] for row in rows if not has_cells(row[1:]) and cells.is_word(row[0])]
     for separator in _SEPARATORS if len(lone) > 1 else "":
         inner = list(_cells_within(lone, separator))
         is_all = _usual_width(inner)[1] > len(rows) / 2 and separator in rows[0][0]

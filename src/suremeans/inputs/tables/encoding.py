@@ -65,7 +65,7 @@ def _guess(file: InputFile) -> str:
         return declared
     if not declared and b"\0" in start:
         raise ValueError(f"{file.name} is not CSV, Excel, Parquet, ARFF, .npy or .npz.")
-    with io.TextIOWrapper(file.open(), "utf-8", newline="") as text:
+    with io.TextIOWrapper(file.open(), "utf-8", newline="\n") as text:
         try:
             while (block := text.read(_BLOCK)) and block.isascii():
                 pass

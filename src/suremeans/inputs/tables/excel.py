@@ -47,7 +47,7 @@ def read_excel(file: InputFile, reading: Reading) -> Table:
     )
     names = list(map(str, range(sheet.width)))
     body = _frame(grid[top.first :], margin, names)
-    [table] = Grid(name, top, [Block(body)].copy, Style(), reading).runs()
+    [table] = Grid(name, top, Style(), reading).runs([Block(body)].copy)
     if len(table.cells) < len(body):  # the rows that were skipped have no say in the types
         rows = [grid[number - 1] for number in table.parts[0].rows]
         table = replace(table, cells=_frame(rows, margin, table.cells.columns))

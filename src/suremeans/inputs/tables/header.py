@@ -1,5 +1,6 @@
 """The header is in the rows above the first that fits the columns' types."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.column_types import ColumnTypes, Row, filled
+from suremeans.inputs.tables.column_types import ColumnTypes, Row, filled, has_cells
 from suremeans.inputs.tables.table import NoRowsError, folded
 
 HEAD_ROWS = 100  # the header is sought among these
@@ -36,7 +37,7 @@ class Top:
 
 
 def find_top(head: Sequence[Row], name: str, header_row: int | None) -> Top:
-    rows = {i: row for i, row in enumerate(head) if filled(row)}
+    rows = {i: row for i, row in enumerate(head) if has_cells(row)}
     if not rows:
         raise NoRowsError(f"{name} is empty.")
     types = ColumnTypes(list(rows.values())[-HEAD_ROWS:])
@@ -54,7 +55,8 @@ def find_top(head: Sequence[Row], name: str, header_row: int | None) -> Top:
         last += 1
     while search.completes(range(start, last + 1)):
         start -= 1
-    return Top(head[: last + 1], range(start, last + 1), types)
+    comments = itertools.takewhile(lambda i: _is_comment(rows[i]), (i for i in rows if i > last))
+    return Top(head[: max(comments, default=last) + 1], range(start, last + 1), types)
 
 
 class _Search:
@@ -70,7 +72,7 @@ class _Search:
         types, numbers = self._types, list(self._rows)
         for i, after in zip(numbers, [*numbers[1:], numbers[-1]], strict=True):
             row, fit, below = self._rows[i], self.fits[i], self.fits[after]
-            if types.is_wide(row):
+            if types.is_wide(row) or (not row[0] and all(row[1:])):
                 yield i
             is_data = 2 * len(fit.numbers) >= len(types.numeric) and not fit.words
             is_data &= bool(fit.numbers) or fit.usual >= fit.unusual
@@ -117,10 +119,10 @@ class _Search:
         return words + fit.unusual >= max(least, 2 * fit.usual + 1) or self._is_stub(header)
 
     def _is_stub(self, header: range) -> bool:
-        """Whether the next row names the rows, as it does in pandas' and Eurostat's cross tables."""
+        """Whether the next row names the rows, as in pandas' and Eurostat's cross tables."""
         i, types = header.stop, self._types
         measures = [j for j in types.numeric if j != types.lead]
-        if not measures or filled(self._rows[i][measures[0] :]) or self.fits[i].usual:
+        if not measures or has_cells(self._rows[i][measures[0] :]) or self.fits[i].usual:
             return False
         corner = self._names(header)[types.lead].lower()
         return len(header) > 1 or not corner or (corner == "time" and self._has_years(i - 1))
@@ -132,26 +134,29 @@ class _Search:
             return False
         names = [name for j, name in enumerate(self._names(header)) if types.values(j)]
         is_level = len(header) > 1 and not self._rows[i][types.lead]
-        return (is_level or not _are_distinct(names)) and bool(
-            filled(self._rows[i][types.lead + 1 :])
-        )
+        is_lacking = is_level or not _are_distinct(names)
+        return is_lacking and has_cells(self._rows[i][types.lead + 1 :])
 
     def _names(self, header: range) -> list[str]:
         return _joined([self._rows[i] for i in header])
 
     def _has_years(self, i: int) -> bool:
-        later = (fit.numbers for j, fit in self.fits.items() if self._differs_below(j, i))
-        fit = self.fits[i]
-        if len(fit.numbers) + fit.words + fit.unusual < 2 or not _are_years(fit.numbers):
-            return False
-        return not any(map(_are_years, later))
+        numbers = self.fits[i].numbers
+        if len(numbers) == 1 and _are_years(numbers):  # by chance, if others are near
+            return not any(re.fullmatch(r"\d{3,4}", n) for row in self._later(i) for n in row)
+        return _are_years(numbers) and not any(map(_are_years, self._later(i)))
 
     def _counts_up(self, i: int) -> bool:
-        later = (fit.numbers for j, fit in self.fits.items() if self._differs_below(j, i))
-        return _count_up(self.fits[i].numbers) and not any(map(_count_up, later))
+        return _count_up(self.fits[i].numbers) and not any(map(_count_up, self._later(i)))
 
-    def _differs_below(self, j: int, i: int) -> bool:
-        return j > i and self._rows[j] != self._rows[i]
+    def _later(self, i: int) -> Iterator[list[str]]:
+        """The numbers in each row below, but for copies of this one."""
+        rows = self._rows
+        return (fit.numbers for j, fit in self.fits.items() if j > i and rows[j] != rows[i])
+
+
+def _is_comment(row: Row) -> bool:
+    return row[0].rstrip()[:2] in ("#", "# ", "##") and not has_cells(row[1:])
 
 
 def _are_distinct(names: Sequence[str]) -> bool:
@@ -168,8 +173,7 @@ def _count_up(texts: Sequence[str]) -> bool:
         values = np.array(texts, float)
     except ValueError:
         return False
-    steps = np.diff(values)
-    if len(values) < 2 or (steps <= 0).any():
+    if len(values) < 2 or not np.isfinite(values).all() or ((steps := np.diff(values)) <= 0).any():
         return False
     if values[0] in (0, 1) and (steps == 1).all():
         return len(values) > 2 or values[0] == 0

@@ -1,14 +1,14 @@
 """Takes the table out of a grid of cells, and says which rows were not part of it."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from suremeans.inputs.tables import cells, footer, totals
-from suremeans.inputs.tables.column_types import filled
+from suremeans.inputs.tables.column_types import Row, has_cells
 from suremeans.inputs.tables.header import Top
 from suremeans.inputs.tables.table import (
     FileRows,
@@ -21,7 +21,7 @@ from suremeans.inputs.tables.table import (
 from suremeans.util.text import counted, quoted
 from suremeans.util.types import Integers
 
-_FEW_ROWS = 3  # too few to tell a total from
+_SPARE_ROWS = 5  # of data, held back with what may be the footer so that it can be judged
 _SMALL_ROWS = 10_000  # few enough to add up without a suspicion
 _MOST_LISTED = 8
 
@@ -54,129 +54,125 @@ def with_decimal(table: Table, reading: Reading) -> Table:
 
 
 class Grid:
-    """`blocks` reads from the first row of data. It is called again if rows must be added up."""
+    """Rows that are not data are known by their numbers, which are kept for later readings."""
 
-    def __init__(
-        self,
-        name: str,
-        top: Top,
-        blocks: Callable[[], Iterable[Block]],
-        style: Style,
-        reading: Reading,
-    ) -> None:
-        self._name, self._top, self._blocks, self._reading = name, top, blocks, reading
-        self._style = replace(
-            style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal), is_typed=True
-        )
+    def __init__(self, name: str, top: Top, style: Style, reading: Reading) -> None:
+        self._name, self._top, self._reading = name, top, reading
+        self._style = replace(style, decimal_is_given=bool(reading.decimal), is_typed=True)
         self._faults: dict[int, str] = {}
         self._repeats: set[int] = set()  # of the header
         self._labelled: set[int] = set()  # as totals
         self._totals: set[int] = set()  # those of them that add up, and a first row that does
-        self._only_run: Table | None = None
+        self._was_read = False
 
-    def runs(self) -> Iterator[Table]:
-        """The rows of data. The last run has the notes."""
-        runs, spare = self._all_rows(), (self._reading.skip_footer or 0) + _FEW_ROWS
-        if (held := next(runs, None)) is None:
-            raise NoRowsError(f"{self._name} has a header but no rows of data.")
-        second = list(itertools.islice(runs, 1))
-        self._only_run = None if second else held
-        if self._is_unlabelled_total(held, 0):
+    def runs(self, blocks: Callable[[], Iterable[Block]]) -> Iterator[Table]:
+        """The rows of data, with the notes in the last run.
+
+        `blocks` reads from the first row below the header, and again if rows must be added up.
+        """
+        runs = self._all_rows(blocks)
+        ahead = list(itertools.islice(runs, 2))
+        if not ahead:
+            raise self._no_rows()
+        if not self._was_read:
+            self._style = with_decimal(ahead[0], self._reading).style
+        held = replace(ahead.pop(0), style=self._style)
+        again = (lambda: self._all_rows(blocks)) if ahead else [held].copy
+        if self._is_unlabelled_total(held, 0, again):
             self._totals.add(int(held.parts[0].rows[0]))
-        while run := second.pop() if second else next(runs, None):
+        self._find_totals(held, again)
+        while run := ahead.pop() if ahead else next(runs, None):
+            self._find_totals(run, again)
+            spare = (self._reading.skip_footer or 0) + _SPARE_ROWS
             end = max(0, footer.end_of_data(held, self._top.types) - spare)
-            if len((ready := self._data_in(_head(held, end))).cells):
+            if len((ready := self._data_in(held, end)).cells):
                 yield ready
-            rest = held.take(np.arange(end, len(held.cells)))
-            rows = np.concatenate([rest.parts[0].rows, run.parts[0].rows])
-            held = self._table(pl.concat([rest.cells, run.cells]), rows)
-        yield self._last_run(held)
-        self._only_run = None
+            held = _stacked(held.take(np.arange(end, len(held.cells))), run)
+        yield self._last_run(held, again)
 
-    def _table(self, body: pl.DataFrame, rows: Integers) -> Table:
-        headers = self._top.header or list(map(unnamed, range(body.width)))
-        headers += [""] * (body.width - len(headers))
-        body.columns = distinct_names(headers)
-        index = tuple(body.columns[: self._top.has_row_names])
-        return Table(body, tuple(headers), (FileRows(self._name, rows),), self._style, (), index)
-
-    def _all_rows(self) -> Iterator[Table]:
+    def _all_rows(self, blocks: Callable[[], Iterable[Block]]) -> Iterator[Table]:
         """Those that have a cell, and do not repeat the header."""
-        first_row = self._top.first + 1
-        for block in self._blocks():
+        top, first_row = self._top, self._top.first + 1
+        header, repeatable = top.header, _repeatable(top)
+        for block in blocks():
             body, rows = block.cells, first_row + np.arange(len(block.cells))
-            self._faults |= block.faults
-            repeats = _repeats(body, self._top)
-            self._repeats.update(rows[repeats].tolist())
-            unfilled = np.setdiff1d(_rows_like(body, []), np.array(list(block.faults)) - first_row)
-            kept = np.delete(np.arange(len(body)), np.append(unfilled, repeats))
             first_row += len(body)
-            if len(kept):
-                yield self._table(body[kept] if len(kept) < len(body) else body, rows[kept])
+            self._faults |= block.faults
+            is_kept = _have_cells(body) | np.isin(rows, list(block.faults))
+            for copies in (_copies(body, row) for row in repeatable):
+                self._repeats.update(rows[copies].tolist())
+                is_kept[copies] = False
+            if is_kept.any():
+                headers = header or list(map(unnamed, range(body.width)))
+                body = body if is_kept.all() else body.filter(is_kept)
+                body.columns = distinct_names(headers)
+                parts, index = (FileRows(self._name, rows[is_kept]),), tuple(body.columns[:1])
+                yield Table(body, tuple(headers), parts, self._style, (), index * top.has_row_names)
 
-    def _again(self) -> Iterator[Table]:
-        for run in [self._only_run] if self._only_run else self._all_rows():
-            yield with_decimal(run, self._reading)
-
-    def _totals_in(self, run: Table) -> Integers:
+    def _find_totals(self, run: Table, again: Callable[[], Iterable[Table]]) -> None:
+        if self._was_read:
+            return
         rows = run.parts[0].rows[totals.labelled(run, self._top.types)]
         if len(rows) and not self._labelled and self._reading.skip_footer is None:
-            self._totals.update(totals.labelled_totals(self._again(), self._top.types).tolist())
+            self._totals.update(totals.labelled_totals(again(), self._top.types).tolist())
         self._labelled.update(rows.tolist())
-        return np.intersect1d(run.parts[0].rows, list(self._totals)) if self._totals else rows[:0]
 
-    def _data_in(self, run: Table, added: Integers | None = None) -> Table:
-        rows, added = run.parts[0].rows, self._totals_in(run) if added is None else added
-        for row in np.intersect1d(rows, list(self._faults))[:1] if self._faults else ():
-            raise ValueError(f"{self._name}, row {row} {self._faults[row]}")
-        return run.take(np.flatnonzero(~np.isin(rows, added))) if len(added) else run
-
-    def _last_run(self, held: Table) -> Table:
-        rows, added = held.parts[0].rows, self._totals_in(held)
-        if self._reading.skip_footer is None:
-            end = footer.footer_start(held, self._top.types, {*added.tolist(), *self._faults})
-        else:
-            end = max(0, len(rows) - self._reading.skip_footer)
-        data = self._data_in(_head(held, end), added)
-        if not len(data.cells):
-            raise NoRowsError(f"{self._name} has a header but no rows of data.")
-        self._refuse_unlabelled_total(data, held)
-        notes = itertools.chain(self._top_notes(), self._row_notes(held, end))
-        return replace(data, notes=tuple(notes))
-
-    def _is_unlabelled_total(self, run: Table, index: int) -> bool:
+    def _is_unlabelled_total(
+        self, run: Table, index: int, again: Callable[[], Iterable[Table]]
+    ) -> bool:
         """Of the first (0) or the last (-1) row."""
         types, row = self._top.types, int(run.parts[0].rows[index])
-        least = 1 if run.cells[index, types.lead] is None else 2  # columns that must add up
-        if self._reading.skip_footer is not None or len(types.numeric) < least:
+        is_nameless = None in run.cells.row(index)[types.lead : types.lead + 1]
+        least = 1 if is_nameless else 2  # columns that must add up
+        if self._was_read or self._reading.skip_footer is not None or len(types.numeric) < least:
             return False
-        is_cheap = index == -1 and row <= _SMALL_ROWS
-        if is_cheap or totals.stands_out(with_decimal(run, self._reading), types, index, least):
-            return totals.adds_up(self._again(), types, row, least)
-        return False
+        is_open = (index == -1 and row <= _SMALL_ROWS) or totals.stands_out(
+            run, types, index, least
+        )
+        return is_open and totals.adds_up(again(), types, row, least)
 
-    def _refuse_unlabelled_total(self, data: Table, held: Table) -> None:
-        if self._is_unlabelled_total(data, -1):
+    def _data_in(self, run: Table, end: int) -> Table:
+        """Its rows before the index `end`, but for totals."""
+        rows = run.parts[0].rows[:end]
+        for row in rows[np.isin(rows, list(self._faults))][:1]:
+            raise ValueError(f"{self._name}, row {row} {self._faults[row]}")
+        head = replace(run, cells=run.cells.head(end), parts=(FileRows(self._name, rows),))
+        return head.take(np.flatnonzero(~np.isin(rows, list(self._totals))))
+
+    def _last_run(self, held: Table, again: Callable[[], Iterable[Table]]) -> Table:
+        rows = held.parts[0].rows
+        if self._reading.skip_footer is None:
+            end = footer.footer_start(held, self._top.types, {*self._totals, *self._faults})
+        else:
+            end = max(0, len(rows) - self._reading.skip_footer)
+        data = self._data_in(held, end)
+        if not len(data.cells):
+            raise self._no_rows()
+        if self._is_unlabelled_total(data, -1, again):
             row = data.parts[0].rows[-1]
-            count = np.count_nonzero(held.parts[0].rows >= row)
+            count = np.count_nonzero(rows >= row)
             raise ValueError(
                 f"{self._name}, row {row}: the last row holds the totals of the rows above, not "
                 f"data.\nGive --skip-footer {count} to leave it out, or --skip-footer {count - 1} "
                 "if it is data."
             )
+        self._was_read = True
+        return replace(data, notes=(*self._top_notes(), *self._row_notes(held, end)))
+
+    def _no_rows(self) -> NoRowsError:
+        return NoRowsError(f"{self._name} has a header but no rows of data.")
 
     def _top_notes(self) -> Iterator[str]:
-        name, top = self._name, self._top
-        if self._reading.header_row is None:
-            above = top.above[: top.named.start] if top.named else top.above
-            titles = [i + 1 for i, row in enumerate(above) if filled(row)]
-            skipped = f"; skipped {_listed(titles)} above" if titles else ""
-            if not top.named:
-                found = f"{name} seems to have no header, so row {top.first + 1} is data"
-            else:
+        name, top, header = self._name, self._top, self._top.header
+        is_plain = header and top.first == 1 and not any(map(cells.is_number, header))
+        if self._reading.header_row is None and not is_plain:
+            found = f"{name} seems to have no header, so row {top.first + 1} is data"
+            if header:
                 found = f"{name}: the header is {_listed([i + 1 for i in top.named])}"
-            if top.header is None or top.first > 1 or any(map(cells.is_number, top.header)):
-                yield f"{found}{skipped} (--header-row overrides)."
+            rest = [
+                i + 1 for i, row in enumerate(top.above) if has_cells(row) and i not in top.named
+            ]
+            yield f"{found}{f'; skipped {_listed(rest)}' if rest else ''} (--header-row overrides)."
         if top.has_row_names:
             yield f"{name}: the header is one cell short, so the first cell names each row."
 
@@ -197,10 +193,10 @@ class Grid:
             )
 
 
-def _head(table: Table, count: int) -> Table:
-    [part] = table.parts
-    rows = FileRows(part.name, part.rows[:count])
-    return replace(table, cells=table.cells.head(count), parts=(rows,))
+def _stacked(upper: Table, lower: Table) -> Table:
+    rows = np.concatenate([upper.parts[0].rows, lower.parts[0].rows])
+    parts = (FileRows(upper.parts[0].name, rows),)
+    return replace(upper, cells=pl.concat([upper.cells, lower.cells]), parts=parts)
 
 
 def _listed(numbers: Collection[int]) -> str:
@@ -212,24 +208,33 @@ def _listed(numbers: Collection[int]) -> str:
     return f"row{'s' * (len(rows) > 1)} {', '.join(shown)}" + f" and {more:,} more" * (more > 0)
 
 
-def _repeats(body: pl.DataFrame, top: Top) -> Integers:
-    """Where files were joined end to end. A header that could be data is not sought."""
+def _repeatable(top: Top) -> Sequence[Row]:
+    """The header's rows, which recur where files were joined, unless they could also be data."""
     rows = [top.above[i] for i in top.named]
-    fits = list(map(top.types.fit, rows))
-    is_odd = any(
-        fit.words or fit.unusual or (fit.numbers and any(map(cells.is_word, row)))
-        for fit, row in zip(fits, rows, strict=True)
-    )
-    found = [_rows_like(body, row) for row in rows if is_odd]
-    return np.concatenate([np.empty(0, int), *found])
+    for row, fit in zip(rows, map(top.types.fit, rows), strict=True):
+        if fit.words or fit.unusual or (fit.numbers and any(map(cells.is_word, row))):
+            return rows
+    return []
 
 
-def _rows_like(body: pl.DataFrame, row: Iterable[str]) -> Integers:
-    """The indices of the rows that have these cells, and empty ones after them."""
-    found, margin = np.arange(len(body)), ' \t\r\n\xa0\ufeff"'
-    for column, cell in zip(body, itertools.chain(row, itertools.repeat("")), strict=False):
+def _rows_where(body: pl.DataFrame, holds: Callable[[int, pl.Series], pl.Series]) -> Integers:
+    """The indices of the rows of which this holds in every column. The first rules out most."""
+    found = np.arange(len(body))
+    for j, column in enumerate(body):
         text = cells.as_text(column if len(found) == len(body) else column.gather(found))
-        found = found[(text.fill_null("").str.strip_chars(margin) == cell.strip(margin)).to_numpy()]
-        if not len(found):
+        if not len(found := found[holds(j, text.fill_null("")).to_numpy()]):
             break
     return found
+
+
+def _have_cells(body: pl.DataFrame) -> np.ndarray:
+    found = np.ones(len(body), bool)
+    found[_rows_where(body, lambda _, text: text.str.strip_chars() == "")] = False
+    return found
+
+
+def _copies(body: pl.DataFrame, row: Row) -> Integers:
+    """A copy may start with the byte order mark of its own file, which keeps quotes in place."""
+    padded = [*row, *[""] * (body.width - len(row))]
+    marked = [f"\ufeff{padded[0]}", f'\ufeff"{padded[0]}"']
+    return _rows_where(body, lambda j, text: text.is_in([padded[j], *marked * (j == 0)]))

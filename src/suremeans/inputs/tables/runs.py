@@ -40,8 +40,7 @@ class TableRuns:
         for file in files:
             try:
                 for number, run in enumerate(file()):
-                    # The first runs show whether the files agree on the decimal mark.
-                    sampler.add(run if number else layout.with_decimal(run, reading), not number)
+                    sampler.add(run, starts_file=number == 0)
                 filled.append(file)
             except NoRowsError as error:
                 empty.append(str(error))

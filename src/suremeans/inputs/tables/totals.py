@@ -30,7 +30,9 @@ def labelled(run: Table, types: ColumnTypes) -> NDArray[np.bool_]:
     for j in range(types.lead, min(types.lead + _LABEL_COLUMNS, run.cells.width)):
         column = run.cells.to_series(j)
         if column.dtype == pl.String and (j == types.lead or j not in types.numeric):
-            found |= column.str.contains(TOTAL).fill_null(False).to_numpy()
+            worded = column.str.contains(r"[^ -@e]").arg_true()  # numbers are ruled out sooner
+            if len(worded):
+                found[worded.to_numpy()] |= column.gather(worded).str.contains(TOTAL).to_numpy()
     return found
 
 
@@ -66,8 +68,9 @@ def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int, least: int) -> 
 
 
 def _values(run: Table, column: int) -> Floats:
-    with contextlib.suppress(ValueError, IndexError):  # faults are reported if the column is used
-        return cells.read_numbers(run, run.cells.columns[column]).values
+    with contextlib.suppress(ValueError):  # faults are reported if the column is used
+        for name in run.cells.columns[column : column + 1]:  # the header may be too short for it
+            return cells.read_numbers(run, name).values
     return np.full(len(run.cells), np.nan)
 
 
