@@ -185,9 +185,15 @@ def test_totals_are_found_anywhere(read):
     assert rows_of(table) == ROWS
     assert "totals in rows 12, 15" in notes_of(table)
     assert len(read(content, skip_footer=0).cells) == 34
-    for first in f"All,{SUMS}", f"World,{SUMS}", "Total,99999,999":
+    for first in f"World,{SUMS}", "Total,99999,999":
         assert rows_of(read(f"{HEADER}{first}\n{BODY}")) == ROWS
     assert "used row 32 as data" in notes_of(read(f"{HEADER}{BODY}Total,3,4\n"))
+
+
+def test_a_level_called_total_is_data(read):
+    signs = rng.integers(-2, 3, (100, 2)).astype(str).tolist()
+    rows = [["Total" if i % 9 == 4 else "Part", *row] for i, row in enumerate(signs)]
+    assert rows_of(read(HEADER + lines(rows))) == rows
 
 
 def test_a_total_with_no_label_gets_advice_that_works(read):

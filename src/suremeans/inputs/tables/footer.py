@@ -58,7 +58,7 @@ def _opens_footer(row: Row, types: ColumnTypes, is_apart: bool, is_known: bool) 
         is_bare_total = bool(re.search(TOTAL, label)) and not fit.numbers
         return is_known or is_apart or is_bare_total or fit.words > 0
     if _HEADING.search(label):
-        return is_apart or not (fit.numbers and types.is_full(row))
+        return is_apart or fit.words > 0 or not types.is_full(row)
     if fit.numbers or not any(map(cells.is_word, texts)):
         return is_apart and fit.words > 0
     return is_apart or is_known or (len(texts) == 1 and _is_remark(row, types))

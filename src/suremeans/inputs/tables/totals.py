@@ -16,10 +16,12 @@ from suremeans.util.types import Floats, Integers
 # It means the same to Python and to polars.
 TOTAL = (
     r"(?i)^\W*(?:(?:grand |sub[ -]?)?total[es]?\b"
-    r"|(?:all|overall|sum|summe|(?:ins)?gesamt|totaal|итого|всего|合計|合计)\W*$)| total$"
+    r"|(?:sum|summe|(?:ins)?gesamt|totaal|итого|всего|合計|合计)\W*$)| total$"
 )
 _LABEL_COLUMNS = 3
 _GLANCED_ROWS = 1000
+# A tally has these lines: the sum, the count, the count of those not zero, and the sum of sizes.
+_SUM, _COUNT, _NONZERO, _SIZE = range(4)
 
 Marks = Callable[[Table], NDArray[np.bool_]]
 
@@ -39,15 +41,20 @@ def labelled(run: Table, types: ColumnTypes) -> NDArray[np.bool_]:
 def labelled_totals(runs: Iterable[Table], types: ColumnTypes) -> Integers:
     """The numbers of the rows that are called totals, and add up."""
     rows, own, above, whole = _sums(runs, types, lambda run: labelled(run, types))
-    groups = np.diff(above, axis=0, prepend=0, append=whole[None])
-    is_sum = [_agree(own, s).any(axis=1) for s in (above, whole - above, groups[:-1], groups[1:])]
-    counts = np.isfinite(own).sum(axis=1)
-    is_mean = 2 * _agree(own, above, mean=True).sum(axis=1) > counts
+    below, groups = whole - above, np.diff(above, axis=0, prepend=0, append=whole[None])
+    others = (above, below, groups[:-1], groups[1:])
+    # Small numbers of either sign often add up by chance, so the sum must be unusually large.
+    is_large = abs(own) * whole[_COUNT] > 2 * whole[_SIZE]
+    is_sum = np.any([(_agree(own, tallies) & is_large).any(axis=1) for tallies in others], axis=0)
+    if is_sum.sum() > max(1, len(rows) / 2):  # the subtotal of a small group proves nothing itself
+        return rows
+    half = np.isfinite(own).sum(axis=1) / 2
+    is_mean = _agree(own, above, mean=True).sum(axis=1) > half
     # A total may count rows that are hidden or withheld.
-    is_huge = 2 * ((own > whole[0] / 2) & (whole[0] > 0) & (whole[2] > 2)).sum(axis=1) > counts
-    proved = np.any([*is_sum, is_mean, is_huge], axis=0)
-    # The subtotal of a small group proves nothing by itself.
-    return rows if len(rows) > 2 and 2 * proved.sum() >= len(rows) else rows[proved]
+    is_huge = ((own > whole[_SIZE] / 2) & (whole[_NONZERO] > 2)).sum(axis=1) > half
+    # Amid the rows, one match could be chance.
+    is_outer = np.minimum(above[:, _COUNT], below[:, _COUNT]).max(axis=1, initial=0) <= 2
+    return np.asarray(rows[is_outer & (is_sum | is_mean | is_huge)])
 
 
 def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
@@ -77,11 +84,8 @@ def _values(run: Table, column: int) -> Floats:
 def _sums(
     runs: Iterable[Table], types: ColumnTypes, marks: Marks
 ) -> tuple[Integers, Floats, Floats, Floats]:
-    """The marked rows' numbers and values, and tallies of the others: above each, and in all.
-
-    A tally has each column's sum, its count of values, and its count of those that are not zero.
-    """
-    whole, found = np.zeros((3, len(types.numeric))), []
+    """The marked rows' numbers and values, and tallies of the others: above each, and in all."""
+    whole, found = np.zeros((4, len(types.numeric))), []
     for run in runs:
         marked = marks(run)
         own = np.empty((marked.sum(), len(types.numeric)))
@@ -91,7 +95,8 @@ def _sums(
             is_used = np.isfinite(values) & ~marked
             used = np.where(is_used, values, 0)
             with np.errstate(over="ignore", invalid="ignore"):
-                running = whole[:, j] + np.column_stack([used, is_used, used != 0]).cumsum(axis=0)
+                terms = np.column_stack([used, is_used, used != 0, abs(used)])
+                running = whole[:, j] + terms.cumsum(axis=0)
             own[:, j], above[:, :, j], whole[:, j] = values[marked], running[marked], running[-1]
         found.append((run.parts[0].rows[marked], own, above))
     rows, own, above = map(np.concatenate, zip(*found, strict=True))
@@ -99,7 +104,5 @@ def _sums(
 
 
 def _agree(values: Floats, tallies: Floats, *, mean: bool = False) -> NDArray[np.bool_]:
-    sums, counts, nonzero = np.moveaxis(tallies, 1, 0)
-    expected = sums / np.maximum(counts, 1) if mean else sums
-    agree: NDArray[np.bool_] = np.isclose(values, expected, rtol=1e-3, atol=0) & (nonzero > 2)
-    return agree
+    expected = tallies[:, _SUM] / (np.maximum(tallies[:, _COUNT], 1) if mean else 1)
+    return np.asarray(np.isclose(values, expected, rtol=1e-3, atol=0) & (tallies[:, _NONZERO] > 2))
