@@ -78,7 +78,9 @@ def _comment(row: list[str], separator: str, width: int) -> list[str]:
     if separator == SPACES:
         names = row[1:] if row[:1] == ["#"] else row
         return names if len(names) == width else [" ".join(row)]
-    return row if abs(len(row) - width) <= 1 else [separator.join(row)]  # a separator may trail
+    text = separator.join(row)
+    is_prose = text.startswith(("# ", "##")) and abs(len(row) - width) > 1  # a separator may trail
+    return [text] if is_prose else row
 
 
 def _usual_width(rows: Iterable[Row]) -> tuple[int, int]:
@@ -105,15 +107,16 @@ def _separator(lines: Sequence[str]) -> str:
     def agreement(separator: str) -> int:
         rows = splits[separator]
         is_rare = sum(len(row) > 1 for row in rows) <= len(rows) / 3
-        return (
-            0 if is_rare or (separator == "," and _is_one_column(rows)) else _usual_width(rows)[1]
-        )
+        if is_rare or (separator == "," and _is_one_column(rows)):
+            return 0
+        return _usual_width(rows)[1]
 
     best, by_spaces = max(splits, key=agreement), _split(lines, SPACES)
     if not agreement(best):
         if _is_aligned(by_spaces, lines):
             return SPACES
         return ";" if any("," in line and '"' not in line for line in lines) else ","
+    # Spaces win where they do as well and find numbers inside cells, or mend doubled tabs.
     gain = _usual_width(by_spaces)[1] - agreement(best)
     packed = sum(any(map(_is_packed, row[:MOST_JUDGED])) for row in splits[best])
     is_packed = packed > len(splits[best]) / 2
@@ -152,9 +155,8 @@ def _top_with_row_names(
 ) -> Top | None:
     """R writes no name above the names of the rows, so its header is one cell short."""
     width = _usual_width(rows)[0]
-    at = max(
-        (i for i, row in enumerate(rows) if has_cells(row) and len(row) != width), default=None
-    )
+    uneven = [i for i, row in enumerate(rows) if has_cells(row) and len(row) != width]
+    at = max(uneven, default=None)
     if at is None or len(rows[at]) != width - 1 or (at and width == 2):
         return None
     data = list(filter(has_cells, rows[at + 1 :]))
