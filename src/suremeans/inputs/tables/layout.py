@@ -1,27 +1,29 @@
-"""Finds the table in a grid of cells: its header, its rows, and what is above and below it."""
+"""Takes the table out of a grid of cells, and says which rows were not part of it."""
 
-import collections
-import contextlib
 import itertools
-import re
-import statistics
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from suremeans.inputs.tables import cells
-from suremeans.inputs.tables.table import FileRows, Style, Table, distinct_names, unnamed
+from suremeans.inputs.tables import cells, footer, totals
+from suremeans.inputs.tables.column_types import Row, has_cells
+from suremeans.inputs.tables.header import Top
+from suremeans.inputs.tables.table import (
+    FileRows,
+    NoRowsError,
+    Style,
+    Table,
+    distinct_names,
+    unnamed,
+)
 from suremeans.util.text import counted, quoted
-from suremeans.util.types import Floats, Integers
+from suremeans.util.types import Integers
 
-HEAD_ROWS = 100  # the header is sought among these
-_HEAD_COLUMNS = 200
-_FEW_ROWS = 3  # too few to tell a footer from
-_TOTAL = re.compile(r"(grand |sub ?)?totals?\b|(sum|summe|gesamt|totale|average|mean)\W*$", re.I)
-
-Row = Sequence[str]
+_SPARE_ROWS = 5  # of data, held back with what may be the footer so that it can be judged
+_SMALL_ROWS = 10_000  # few enough to add up without a suspicion
+_MOST_LISTED = 8
 
 
 @dataclass(frozen=True)
@@ -37,125 +39,11 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Top:
-    header: Row | None
-    first: int  # the index of the first row of data
+class Block:
+    """Some consecutive rows below the header."""
 
-
-def find_top(head: Sequence[Row], name: str, header_row: int | None) -> Top:
-    rows = {i: row[:_HEAD_COLUMNS] for i, row in enumerate(head) if _filled(row)}
-    if not rows:
-        raise ValueError(f"{name} is empty.")
-    if header_row is not None:
-        if header_row > len(head):
-            raise ValueError(f"{name} has no row {header_row} to be the header.")
-        return Top(head[header_row - 1] if header_row else None, header_row)
-
-    body = list(rows.values())[len(rows) // 2 :]
-    usual = statistics.median_low(len(_filled(row)) for row in body)
-    numeric = [j for j in range(max(map(len, body))) if _holds_numbers(body, j)]
-
-    def over_numbers(row: Row) -> list[str]:
-        return [row[j] for j in numeric if j < len(row)]
-
-    def words(row: Row) -> int:
-        return len(set(filter(cells.is_word, over_numbers(row))))
-
-    def numbers(row: Row) -> list[str]:
-        return list(filter(cells.is_number, over_numbers(row)))
-
-    # Titles are narrow, and the header comes no later than the first full row of data.
-    candidates: list[int] = []
-    for i, row in rows.items():
-        if 2 * len(_filled(row)) > usual:
-            candidates.append(i)
-        if len(_filled(row)) >= usual and 2 * len(numbers(row)) >= len(numeric) and not words(row):
-            break
-
-    def merit(i: int) -> tuple[int, int, bool]:
-        follows_gap = i > 0 and i - 1 not in rows
-        return words(rows[i]), len(set(_filled(rows[i]))), follows_gap
-
-    best = max(candidates, key=merit)
-    figures = numbers(rows[best])
-    # A tie, as in "code, 2024", is a header if its numbers are whole.
-    is_worded = words(rows[best]) + all(map(str.isdigit, figures)) / 2 > len(figures)
-    later = (numbers(row) for i, row in rows.items() if i > best)
-    if is_worded or (_counts_up(figures) and not any(map(_counts_up, later))):
-        if all(set(cell) <= set("-= ") for cell in rows.get(best + 1, ["x"])):
-            raise ValueError(
-                f"{name}, row {best + 2} has only dashes, like a row of units or a rule.\n"
-                f"Delete it, or give --header-row {best + 1} if it is data."
-            )
-        return Top(head[best], best + 1)
-    return Top(None, next(i for i, row in rows.items() if numbers(row) or i == best))
-
-
-def _filled(row: Row) -> list[str]:
-    return [cell for cell in row if cell.strip()]
-
-
-def _holds_numbers(rows: Sequence[Row], column: int) -> bool:
-    texts = [row[column] for row in rows if column < len(row)]
-    return sum(map(cells.is_number, texts)) > sum(map(cells.is_word, texts))
-
-
-def _counts_up(texts: Sequence[str]) -> bool:
-    """Whether numbers can be names: years, 0, 1, 2, or a long run in even steps."""
-    try:
-        values = np.array(texts, float)
-    except ValueError:
-        return False
-    steps = np.diff(values)
-    if len(values) < 2 or (steps <= 0).any():
-        return False
-    if all(re.fullmatch(r"(19|20)\d\d", text.strip()) for text in texts):
-        return True
-    if values[0] in (0, 1) and (steps == 1).all():
-        return len(values) > 2 or values[0] == 0
-    return len(values) > 3 and np.allclose(steps, steps[0])
-
-
-def assemble_runs(
-    name: str, top: Top, bodies: Iterable[pl.DataFrame], style: Style, reading: Reading
-) -> Iterator[Table]:
-    """The rows under the header, a run at a time. Rows with no cell at all are not rows."""
-    notes, skipped = tuple(_notes(name, top, reading)), reading.skip_footer or 0
-    style = replace(
-        style, decimal=reading.decimal, decimal_is_given=bool(reading.decimal), is_typed=True
-    )
-    held: collections.deque[tuple[pl.DataFrame, Integers]] = collections.deque()
-    first_row = top.first + 1
-
-    def table(body: pl.DataFrame, rows: Integers) -> Table:
-        return Table(body, tuple(headers), (FileRows(name, rows),), style, notes)
-
-    for body in bodies:
-        headers = list(top.header or map(unnamed, range(body.width)))
-        headers += [""] * (body.width - len(headers))
-        body.columns = distinct_names(headers)
-        if len(kept := _rows_with_cells(body)):
-            held.append((body[kept] if len(kept) < len(body) else body, kept + first_row))
-        first_row += len(body)
-        while sum(len(rows) for _, rows in list(held)[1:]) > skipped + _FEW_ROWS:
-            yield table(*held.popleft())
-    count = sum(len(rows) for _, rows in held) - skipped
-    if count <= 0:
-        raise ValueError(f"{name} has a header but no rows of data.")
-    frames, numbers = zip(*held, strict=True)
-    yield table(pl.concat(frames).head(count), np.concatenate(numbers)[:count])
-
-
-def _notes(name: str, top: Top, reading: Reading) -> Iterator[str]:
-    if top.header is None and reading.header_row is None:
-        yield (
-            f"{name} seems to have no header, so row {top.first + 1} is data "
-            "(--header-row overrides)."
-        )
-    elif top.first > 1 and reading.header_row is None:
-        yield f"{name}: the header is row {top.first} (--header-row overrides)."
-    if reading.skip_footer:
-        yield f"{name}: skipped {counted(reading.skip_footer, 'row')} at the end."
+    cells: pl.DataFrame
+    faults: Mapping[int, str] = field(default_factory=dict)  # by row number; a footer may have them
 
 
 def with_decimal(table: Table, reading: Reading) -> Table:
@@ -165,69 +53,188 @@ def with_decimal(table: Table, reading: Reading) -> Table:
     return replace(table, style=replace(table.style, decimal=decimal))
 
 
-def _rows_with_cells(body: pl.DataFrame) -> np.ndarray:
-    empty = np.arange(len(body))
-    for column in body:
-        text = cells.as_text(column if len(empty) == len(body) else column.gather(empty))
-        empty = empty[(text.str.strip_chars() == "").fill_null(True).to_numpy()]
-        if not len(empty):
+class Grid:
+    """Rows that are not data are known by their numbers, which are kept for later readings."""
+
+    def __init__(self, name: str, top: Top, style: Style, reading: Reading) -> None:
+        self._name, self._top, self._reading = name, top, reading
+        self._style = replace(style, decimal_is_given=bool(reading.decimal), is_typed=True)
+        self._faults: dict[int, str] = {}
+        self._repeats: set[int] = set()  # of the header
+        self._labelled: set[int] = set()  # as totals
+        self._totals: set[int] = set()  # those of them that add up, and a first row that does
+        self._was_read = False
+
+    def runs(self, blocks: Callable[[], Iterable[Block]]) -> Iterator[Table]:
+        """The rows of data, with the notes in the last run.
+
+        `blocks` reads from the first row below the header, and again if rows must be added up.
+        """
+        runs = self._all_rows(blocks)
+        ahead = list(itertools.islice(runs, 2))
+        if not ahead:
+            raise self._no_rows()
+        if not self._was_read:
+            self._style = with_decimal(ahead[0], self._reading).style
+        held = replace(ahead.pop(0), style=self._style)
+        again = (lambda: self._all_rows(blocks)) if ahead else [held].copy
+        if self._is_unlabelled_total(held, 0, again):
+            self._totals.add(int(held.parts[0].rows[0]))
+        self._find_totals(held, again)
+        while run := ahead.pop() if ahead else next(runs, None):
+            self._find_totals(run, again)
+            spare = (self._reading.skip_footer or 0) + _SPARE_ROWS
+            end = max(0, footer.end_of_data(held, self._top.types) - spare)
+            if len((ready := self._data_in(held, end)).cells):
+                yield ready
+            held = _stacked(held.take(np.arange(end, len(held.cells))), run)
+        yield self._last_run(held, again)
+
+    def _all_rows(self, blocks: Callable[[], Iterable[Block]]) -> Iterator[Table]:
+        """Those that have a cell, and do not repeat the header."""
+        top, first_row = self._top, self._top.first + 1
+        header, repeatable = top.header, _repeatable(top)
+        for block in blocks():
+            body, rows = block.cells, first_row + np.arange(len(block.cells))
+            first_row += len(body)
+            self._faults |= block.faults
+            is_kept = _have_cells(body) | np.isin(rows, list(block.faults))
+            for copies in (_copies(body, row) for row in repeatable):
+                self._repeats.update(rows[copies].tolist())
+                is_kept[copies] = False
+            if is_kept.any():
+                headers = header or list(map(unnamed, range(body.width)))
+                body = body if is_kept.all() else body.filter(is_kept)
+                body.columns = distinct_names(headers)
+                parts, index = (FileRows(self._name, rows[is_kept]),), tuple(body.columns[:1])
+                yield Table(body, tuple(headers), parts, self._style, (), index * top.has_row_names)
+
+    def _find_totals(self, run: Table, again: Callable[[], Iterable[Table]]) -> None:
+        if self._was_read:
+            return
+        rows = run.parts[0].rows[totals.labelled(run, self._top.types)]
+        if len(rows) and not self._labelled and self._reading.skip_footer is None:
+            self._totals.update(totals.labelled_totals(again(), self._top.types).tolist())
+        self._labelled.update(rows.tolist())
+
+    def _is_unlabelled_total(
+        self, run: Table, index: int, again: Callable[[], Iterable[Table]]
+    ) -> bool:
+        """Of the first (0) or the last (-1) row."""
+        types, row = self._top.types, int(run.parts[0].rows[index])
+        is_nameless = None in run.cells.row(index)[types.lead : types.lead + 1]
+        least = 1 if is_nameless else 2  # columns that must add up
+        if self._was_read or self._reading.skip_footer is not None or len(types.numeric) < least:
+            return False
+        is_open = (index == -1 and row <= _SMALL_ROWS) or totals.stands_out(
+            run, types, index, least
+        )
+        return is_open and totals.adds_up(again(), types, row, least)
+
+    def _data_in(self, run: Table, end: int) -> Table:
+        """Its rows before the index `end`, but for totals."""
+        rows = run.parts[0].rows[:end]
+        for row in rows[np.isin(rows, list(self._faults))][:1]:
+            raise ValueError(f"{self._name}, row {row} {self._faults[row]}")
+        head = replace(run, cells=run.cells.head(end), parts=(FileRows(self._name, rows),))
+        return head.take(np.flatnonzero(~np.isin(rows, list(self._totals))))
+
+    def _last_run(self, held: Table, again: Callable[[], Iterable[Table]]) -> Table:
+        rows = held.parts[0].rows
+        if self._reading.skip_footer is None:
+            end = footer.footer_start(held, self._top.types, {*self._totals, *self._faults})
+        else:
+            end = max(0, len(rows) - self._reading.skip_footer)
+        data = self._data_in(held, end)
+        if not len(data.cells):
+            raise self._no_rows()
+        if self._is_unlabelled_total(data, -1, again):
+            row = data.parts[0].rows[-1]
+            count = np.count_nonzero(rows >= row)
+            raise ValueError(
+                f"{self._name}, row {row}: the last row holds the totals of the rows above, not "
+                f"data.\nGive --skip-footer {count} to leave it out, or --skip-footer {count - 1} "
+                "if it is data."
+            )
+        self._was_read = True
+        return replace(data, notes=(*self._top_notes(), *self._row_notes(held, end)))
+
+    def _no_rows(self) -> NoRowsError:
+        return NoRowsError(f"{self._name} has a header but no rows of data.")
+
+    def _top_notes(self) -> Iterator[str]:
+        name, top, header = self._name, self._top, self._top.header
+        is_plain = header and top.first == 1 and not any(map(cells.is_number, header))
+        if self._reading.header_row is None and not is_plain:
+            found = f"{name} seems to have no header, so row {top.first + 1} is data"
+            if header:
+                found = f"{name}: the header is {_listed([i + 1 for i in top.named])}"
+            rest = [
+                i + 1 for i, row in enumerate(top.above) if has_cells(row) and i not in top.named
+            ]
+            yield f"{found}{f'; skipped {_listed(rest)}' if rest else ''} (--header-row overrides)."
+        if top.has_row_names:
+            yield f"{name}: the header is one cell short, so the first cell names each row."
+
+    def _row_notes(self, held: Table, end: int) -> Iterator[str]:
+        name, below = self._name, held.parts[0].rows[end:].tolist()
+        if self._repeats:
+            yield f"{name}: skipped the header again in {_listed(self._repeats)}."
+        if inside := self._totals.difference(below):
+            yield f"{name}: skipped the totals in {_listed(inside)} (--skip-footer 0 keeps them)."
+        if kept := self._labelled.difference(self._totals, below):
+            yield f"{name}: used {_listed(kept)} as data, though labelled like a total."
+        if below:
+            first = next((cell for cell in held.cells.row(end) if str(cell or "").strip()), "")
+            override = " (--skip-footer overrides)" * (self._reading.skip_footer is None)
+            yield (
+                f"{name}: skipped {counted(len(below), 'row')} at the end: {_listed(below)}, "
+                f"from {quoted(first)}{override}."
+            )
+
+
+def _stacked(upper: Table, lower: Table) -> Table:
+    rows = np.concatenate([upper.parts[0].rows, lower.parts[0].rows])
+    parts = (FileRows(upper.parts[0].name, rows),)
+    return replace(upper, cells=pl.concat([upper.cells, lower.cells]), parts=parts)
+
+
+def _listed(numbers: Collection[int]) -> str:
+    """As "row 4" or "rows 1-3, 7"."""
+    rows = np.array(sorted(numbers))
+    spans = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1)
+    shown = [f"{s[0]}-{s[-1]}" if len(s) > 1 else f"{s[0]}" for s in spans[:_MOST_LISTED]]
+    more = sum(map(len, spans[_MOST_LISTED:]))
+    return f"row{'s' * (len(rows) > 1)} {', '.join(shown)}" + f" and {more:,} more" * (more > 0)
+
+
+def _repeatable(top: Top) -> Sequence[Row]:
+    """The header's rows, which recur where files were joined, unless they could also be data."""
+    rows = [top.above[i] for i in top.named]
+    for row, fit in zip(rows, map(top.types.fit, rows), strict=True):
+        if fit.words or fit.unusual or (fit.numbers and any(map(cells.is_word, row))):
+            return rows
+    return []
+
+
+def _rows_where(body: pl.DataFrame, holds: Callable[[int, pl.Series], pl.Series]) -> Integers:
+    """The indices of the rows of which this holds in every column. The first rules out most."""
+    found = np.arange(len(body))
+    for j, column in enumerate(body):
+        text = cells.as_text(column if len(found) == len(body) else column.gather(found))
+        if not len(found := found[holds(j, text.fill_null("")).to_numpy()]):
             break
-    return np.delete(np.arange(len(body)), empty)
+    return found
 
 
-def refuse_footer(table: Table, reading: Reading, earlier: Iterable[Table] | None = None) -> None:
-    """A row of totals would be a huge outlier, and a remark would be a row of filled cells.
-
-    If the table is the last run of a file, the `earlier` ones are read only if there is a doubt.
-    """
-    if not table.style.is_typed or reading.skip_footer is not None or len(table.cells) <= _FEW_ROWS:
-        return
-    last = ["" if cell is None else str(cell).strip() for cell in table.cells.row(-1)]
-    filled, rows = _filled(last), table.parts[0].rows
-    if len(filled) == 1 < len(last) - 1 and cells.is_word(filled[0]):
-        set_apart = rows[-1] > rows[-2] + 1
-        if set_apart or _TOTAL.match(filled[0]) or re.search(r"^\W|: ", filled[0]):
-            raise _footer(table, f"is a remark ({quoted(filled[0])})")
-    columns = zip(table.cells.columns[:_HEAD_COLUMNS], last, strict=False)
-    numeric = [name for name, cell in columns if cells.is_number(cell)]
-    labelled = any(map(_TOTAL.match, filled))
-    needed = 1 if labelled else max(2, len(numeric) / 2)
-    if not labelled and (earlier or len(table.cells) > 10_000):
-        tail = replace(table, cells=table.cells.tail(1000))  # most columns are cleared by a glance
-        numeric = [name for name in numeric if _ends_high(_values(tail, name))]
-    if len(numeric) >= needed and _summed_up(table, numeric, labelled, earlier or ()) >= needed:
-        raise _footer(table, "holds the totals of the rows above")
+def _have_cells(body: pl.DataFrame) -> np.ndarray:
+    found = np.ones(len(body), bool)
+    found[_rows_where(body, lambda _, text: text.str.strip_chars() == "")] = False
+    return found
 
 
-def _values(table: Table, name: str) -> Floats:
-    with contextlib.suppress(ValueError):  # a column that is used has its faults reported then
-        return cells.read_numbers(table, name).values
-    return np.full(len(table.cells), np.nan)
-
-
-def _ends_high(values: Floats) -> bool:
-    return bool(abs(values[-1]) > np.nansum(abs(values[:-1])) / 2)
-
-
-def _summed_up(table: Table, names: list[str], labelled: bool, earlier: Iterable[Table]) -> int:
-    """How many last cells are the sum of the others or, in a row labelled so, their mean."""
-    sums, counts, nonzero, last = np.zeros((4, len(names)))
-    for run in itertools.chain((replace(run, style=table.style) for run in earlier), [table]):
-        for j, name in enumerate(names):
-            values = _values(run, name)
-            if run is table:
-                values, last[j] = values[:-1], values[-1]
-            values = values[np.isfinite(values)]
-            sums[j] += values.sum()
-            counts[j] += len(values)
-            nonzero[j] += np.count_nonzero(values)
-    summaries = [sums, sums / np.maximum(counts, 1)] if labelled else [sums]
-    return int((np.isclose(last, summaries, rtol=1e-3, atol=0).any(axis=0) & (nonzero > 2)).sum())
-
-
-def _footer(table: Table, what: str) -> ValueError:
-    name, row = table.place(len(table.cells) - 1)
-    return ValueError(
-        f"{name}, row {row}: the last row {what}, not data.\n"
-        "Give --skip-footer 1 to leave it out, or --skip-footer 0 if it is data."
-    )
+def _copies(body: pl.DataFrame, row: Row) -> Integers:
+    """A copy may start with the byte order mark of its own file, which keeps quotes in place."""
+    padded = [*row, *[""] * (body.width - len(row))]
+    marked = [f"\ufeff{padded[0]}", f'\ufeff"{padded[0]}"']
+    return _rows_where(body, lambda j, text: text.is_in([padded[j], *marked * (j == 0)]))
