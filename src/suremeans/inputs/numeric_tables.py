@@ -11,8 +11,8 @@ from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables import cells, formats, parquet
 from suremeans.inputs.tables.identifiers import names_an_id
 from suremeans.inputs.tables.lists import FEWEST_BYTES, SHORT
-from suremeans.inputs.tables.table import unnamed
-from suremeans.util.scratch import Mapped, Scratch
+from suremeans.inputs.tables.table import NoRowsError, unnamed
+from suremeans.util.scratch import Scratch
 from suremeans.util.text import listed, quoted
 
 Arrange = Callable[[str, list[str], list[str] | None], list[str]]  # see `ColumnOrder.arrange`
@@ -22,9 +22,12 @@ _USE_THE_COMMAND = "`suremeans fit` and `fit_table` take tables that hold more t
 _CHOOSE = "Choose with `suremeans fit --columns`, or with the `columns` of `fit_table`."
 
 
-def parsed(file: InputFile, arrange: Arrange, limit: int) -> Mapped:
+def parsed(file: InputFile, arrange: Arrange, limit: int) -> Any:
     """The columns that have a header. Cells are dear to parse, so they go to a temporary file."""
-    table = formats.from_files([file], None, (), max(_LEAST_LIMIT, min(limit, _MOST_LIMIT)))
+    try:
+        table = formats.from_files([file], None, (), max(_LEAST_LIMIT, min(limit, _MOST_LIMIT)))
+    except NoRowsError:
+        return np.empty((0, 0))
     pairs = zip(table.sample.cells.columns, table.sample.headers, strict=True)
     own = [column for column, header in pairs if header.strip()]
     columns = arrange(file.name, own, None if own == list(map(unnamed, range(len(own)))) else own)

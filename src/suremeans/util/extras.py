@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _EXTRAS = {
-    **dict.fromkeys(
-        ["PIL", "chardet", "markupsafe", "polars", "pyarrow", "python_calamine", "xlsxwriter"],
-        "cli",
-    ),
+    **dict.fromkeys(["PIL", "arff", "chardet", "markupsafe", "polars", "pyarrow"], "cli"),
+    **dict.fromkeys(["python_calamine", "xlsxwriter"], "cli"),
     **dict.fromkeys(["dask", "distributed"], "dask"),
 }
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-import arff  # type: ignore[import-untyped]
+import arff
 import polars as pl
 
 from suremeans.inputs.paths import InputFile

@@ -149,6 +149,8 @@ def _by_position(table: Table, whole: Vector) -> list[Feature]:
     if len(nested) == 1:
         return [replace(whole, name=nested[0])]
     if len(names) != whole.width:
+        names = [name for name in names if name not in table.index]
+    if len(names) != whole.width:
         raise ValueError(
             f"The model was fitted to an array of {counted(whole.width, 'column')}, "
             f"but {table.parts[0].name} has {len(names):,}."

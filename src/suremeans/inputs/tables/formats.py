@@ -18,7 +18,8 @@ def from_files(
     files: Sequence[InputFile], reading: Reading | None, missing: Sequence[str], limit: int
 ) -> TableRuns:
     reading = reading or Reading()
-    readers = [_runs_of(file, reading, run_bytes(limit)) for file in files]
+    dataset = functools.cache(lambda: _dataset(files))
+    readers = [_runs_of(file, reading, run_bytes(limit), dataset) for file in files]
     return TableRuns(readers, reading, missing, limit)
 
 
@@ -33,22 +34,27 @@ def from_frames(frames: Sequence[Any], missing: Sequence[str], limit: int) -> Ta
     return TableRuns([runs], Reading(), missing, limit)
 
 
-def _runs_of(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
+def _dataset(files: Sequence[InputFile]) -> Any:
+    """Parquet files are looked at together, since their paths and footers imply columns."""
+    from suremeans.inputs.tables.parquet import Dataset
+
+    return Dataset([file for file in files if file.kind == "parquet"])
+
+
+def _runs_of(file: InputFile, reading: Reading, most_bytes: int | None, dataset: Any) -> Runs:
     """The file is first looked at when it is read, which is where an empty one is passed over."""
-    reader = functools.cache(lambda: _reader(file, reading, most_bytes))
+    reader = functools.cache(lambda: _reader(file, reading, most_bytes, dataset))
     return lambda: reader()()
 
 
-def _reader(file: InputFile, reading: Reading, most_bytes: int | None) -> Runs:
+def _reader(file: InputFile, reading: Reading, most_bytes: int | None, dataset: Any) -> Runs:
     """Each format's libraries are slow to import, and are loaded only when it is met."""
     if file.kind == "text":
         from suremeans.inputs.tables.delimited import DelimitedFile
 
         return DelimitedFile(file, reading, most_bytes).runs
     if file.kind == "parquet":
-        from suremeans.inputs.tables.parquet import runs
-
-        return lambda: runs(file, most_bytes)
+        return lambda: dataset().runs(file, most_bytes)
     if file.kind == "excel":
         from suremeans.inputs.tables.excel import read_excel
 

@@ -142,10 +142,6 @@ class Dataset:
                     ) from None
 
 
-def runs(file: InputFile, most_bytes: int | None) -> Iterator[Table]:
-    return Dataset([file]).runs(file, most_bytes)
-
-
 def _fits_nanoseconds(file: InputFile) -> bool:
     """INT96 timestamps have nanoseconds and any year. Arrow keeps one or the other."""
     with opened(file, "us") as coarse, opened(file, "ns") as fine:
