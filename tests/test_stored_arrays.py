@@ -96,3 +96,13 @@ def test_empty_parts_are_passed_over(tmp_path, suffix):
     np.testing.assert_allclose(model.cluster_centers_[0], rows.mean(axis=0))
     with pytest.raises(ValueError, match="no rows"):
         KMeans(1).fit(str(tmp_path / f"[ac].{suffix}"))
+
+
+def test_a_skipped_row_is_never_silent(tmp_path):
+    rows = "".join(f"{j % 7},{j % 5}.5\n" for j in range(30))
+    (path := tmp_path / "t.csv").write_text(f"a,b\n{rows}\nSource: a survey,\n")
+    with pytest.warns(UserWarning, match="skipped 1 row at the end: row 33"):
+        model = KMeans(2).fit(path)
+    model.save(tmp_path / "m")
+    with pytest.warns(UserWarning, match="skipped 1 row at the end: row 33"):
+        np.testing.assert_array_equal(suremeans.load(tmp_path / "m").predict(path), model.labels_)

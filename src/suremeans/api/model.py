@@ -25,6 +25,7 @@ from suremeans.inputs.data import Seen, open_data, seen_through
 from suremeans.inputs.entry import Resources, load_matrix, open_points
 from suremeans.inputs.matrices import as_matrix, center_type
 from suremeans.inputs.options import check_options
+from suremeans.inputs.sources import Sources
 from suremeans.inputs.tables.baseline import Baseline, ColumnSummary, input_width
 from suremeans.inputs.tables.features import (
     Category,
@@ -202,9 +203,10 @@ class Model:
         Prediction
             With `labels`, `distances`, `cost`, `filled` and `warnings`.
         """
-        found = assigned(self, open_data(data, self.missing), n_threads)
+        found = assigned(self, opened := open_data(data, self.missing), n_threads)
+        skips = () if isinstance(opened, Sources) else opened.sample.skips
         labels, distances = np.asarray(found.labels), np.asarray(found.distances)
-        return Prediction(labels, distances, found.cost, found.filled, found.warnings)
+        return Prediction(labels, distances, found.cost, found.filled, skips + found.warnings)
 
     def predict(self, data: Any, *, n_threads: int | None = None) -> Labels:
         """Label the rows. Unseen categories, moved columns and distant rows give a `UserWarning`.

@@ -1,5 +1,6 @@
 """Tables that hold only numbers, with their values as they are."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -28,8 +29,12 @@ def parsed(file: InputFile, arrange: Arrange, limit: int) -> Any:
         table = formats.from_files([file], None, (), max(_LEAST_LIMIT, min(limit, _MOST_LIMIT)))
     except NoRowsError:
         return np.empty((0, 0))
+    for note in table.sample.skips:
+        warnings.warn(note, stacklevel=1)
     pairs = zip(table.sample.cells.columns, table.sample.headers, strict=True)
-    own = [column for column, header in pairs if header.strip()]
+    own = [
+        column for column, header in pairs if header.strip() and column not in table.sample.index
+    ]
     columns = arrange(file.name, own, None if own == list(map(unnamed, range(len(own)))) else own)
     X = Scratch(shared=True).reserve(np.float64, table.shape[0], len(columns))
     for rows, run in table.runs(columns):

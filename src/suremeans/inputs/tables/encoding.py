@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import io
+import itertools
 import re
 from collections.abc import Iterator
 from typing import TextIO
@@ -12,19 +13,13 @@ import chardet
 from suremeans.inputs.paths import InputFile
 from suremeans.util.text import quoted
 
-_BLOCK = 1 << 16
-_WESTERN = "cp1252"
-_CODE_PAGES = (
-    *(f"cp{number}" for number in (*range(1250, 1259), 866, 874, 932, 949)),
-    *("iso8859-2", "iso8859-5", "iso8859-7", "koi8-r", "koi8-u", "euc-jp", "gb18030", "big5"),
-    *("mac-roman", "cp850"),
-)
-_LEAST_CONFIDENCE = 0.015  # of chardet's, which is low for anything but whole sentences
+_BLOCK = 1 << 20
 _WORD = rb"[A-Za-z\x80-\xff][@-\xff]*"  # the second byte of an Asian letter may be ASCII
-# Western words have few accents in a row, no signs among their letters, and few of the rest.
+_IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
+# A few accents fit many code pages, so that of Western Windows, the commonest, has a head start.
+_WESTERN, _WESTERN_FACTOR, _WESTERN_BONUS = "cp1252", 4, 0.005
 _NOT_WESTERN = (
-    r"[À-ÿ]{3}|(?!€)[^ -~]{4}|(^| )[¡-ÿ][À-ÿ](,|$)"
-    r"|[a-zà-ÿ][¡-¬¯-³¹-¿‡‰™][a-zà-ÿ]|ì[a-z]|ñ(?![aeiouá-ú])|õ(?!e)|[ŸÐðÝýÞþ\ufffd]"
+    "[ŸÐðÝýÞþ]|[a-zà-ÿ][¡-¬¯-³¹-¿][a-zà-ÿ]"  # except for rare letters, or signs in a word
 )
 
 
@@ -59,50 +54,27 @@ def opened(file: InputFile, encoding: str) -> Iterator[TextIO]:
 
 def _guess(file: InputFile) -> str:
     with file.open() as stream:
-        start = stream.read(_BLOCK + 1)  # a byte more tells chardet that the last letter may be cut
-    declared = (chardet.detect(start, max_bytes=_BLOCK)["encoding"] or "").lower()
-    if declared.startswith(("utf-8-sig", "utf-16", "utf-32", "iso-2022", "iso2022")):
-        return declared
-    if not declared and b"\0" in start:
-        raise ValueError(f"{file.name} is not CSV, Excel, Parquet, ARFF, .npy or .npz.")
-    with io.TextIOWrapper(file.open(), "utf-8", newline="\n") as text:
-        try:
-            while (block := text.read(_BLOCK)) and block.isascii():
-                pass
-        except UnicodeDecodeError as error:
-            later = text.buffer.read(16 * _BLOCK) + text.buffer.readline(_BLOCK)
-            return _code_page(error.object + later, file.name)
-    return "utf-8"
+        start = stream.read(4097)  # a byte more tells chardet that the last letter may be cut
+        declared = (chardet.detect(start, max_bytes=4096)["encoding"] or "").lower()
+        if declared.startswith(("utf-8-sig", "utf-16", "utf-32")):
+            return declared
+        if not declared and b"\0" in start:
+            raise ValueError(f"{file.name} is not CSV, Excel, Parquet, ARFF, .npy or .npz.")
+        stream.seek(0)
+        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
+        return _code_page(next(itertools.filterfalse(bytes.isascii, blocks), b""))
 
 
-def _code_page(raw: bytes, name: str) -> str:
-    """Chardet is shown only the words that tell code pages apart, as digits would drown them."""
-    words = [word for word in re.findall(_WORD, raw) if not word.isascii()]
-    if sum("\ufffd" not in word.decode(errors="replace") for word in words) > len(words) / 2:
-        return "utf-8"  # with a fault, which reading will point at
-    words = [word for word in words if len(word) > 1] or words  # a lone letter fits any alphabet
-    return _likeliest(list(dict.fromkeys(words)), name)
-
-
-def _likeliest(words: list[bytes], name: str) -> str:
-    """A few accents fit many code pages, so Western Windows, the commonest, wins in a doubt."""
+def _code_page(raw: bytes) -> str:
+    """Chardet is shown only the words with accents, since a table's digits would drown them."""
+    words = list(itertools.filterfalse(bytes.isascii, dict.fromkeys(re.findall(_WORD, raw))))
+    if 2 * sum("\ufffd" in word.decode(errors="replace") for word in words) < max(1, len(words)):
+        return "utf-8"  # reading will point at any stray byte
     text = b", ".join(words)
     ranking = chardet.detect_all(
-        text, ignore_threshold=True, include_encodings=_CODE_PAGES, compat_names=False
+        text, ignore_threshold=True, encoding_era=_IN_USE, compat_names=False
     )
     scores = {guess["encoding"] or _WESTERN: guess["confidence"] for guess in ranking}
-    looks_western = not re.search(_NOT_WESTERN, text.decode(_WESTERN, "replace"))
-    scores[_WESTERN] = scores.get(_WESTERN, 0) * (3 if looks_western else 0.5)
-    best = max(scores, key=scores.__getitem__)
-    telling = [w for w in words if w.decode(best, "replace") != w.decode(_WESTERN, "replace")]
-    is_sure = scores[best] >= _LEAST_CONFIDENCE
-    if not telling or (looks_western and not is_sure):
-        return _WESTERN
-    if looks_western and len(telling) < len(words) and _likeliest(telling, name) == _WESTERN:
-        return _WESTERN  # the other one had its score from the words that both read alike
-    if not is_sure:
-        raise ValueError(
-            f"{name} is not UTF-8, and has too few words to tell its encoding by. Name it with "
-            f"--encoding: as {best}, for one, they read {quoted(text.decode(best, 'replace'))}."
-        )
-    return best
+    if not re.search(_NOT_WESTERN, text.decode(_WESTERN, "replace")):
+        scores[_WESTERN] = scores.get(_WESTERN, 0) * _WESTERN_FACTOR + _WESTERN_BONUS
+    return max(scores, key=scores.__getitem__)

@@ -4,6 +4,7 @@ import datetime
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import IO, Any
@@ -37,7 +38,7 @@ def read_excel(file: InputFile, reading: Reading) -> Table:
             stream.seek(0)
             book = CalamineWorkbook.from_filelike(stream)
         sheet = _choose_sheet(book, name, reading.sheet)
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError) as error:
         raise ValueError(f"{name} is damaged, locked or not a workbook ({error}).") from None
     grid = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     margin = sheet.start[1] if sheet.start else 0

@@ -61,6 +61,11 @@ class Table:
     stride: float = 1  # of a sample: how many rows each stands for
     notations: Mapping[str, Notation] = field(default_factory=dict)  # of a run: those of the whole
 
+    @property
+    def skips(self) -> tuple[str, ...]:
+        """The notes on rows below the header that were left out, which shift the later labels."""
+        return tuple(note for note in self.notes if ": skipped " in note)
+
     def take(self, ids: Integers) -> Table:
         """These rows, which are in order."""
         if len(ids) == len(self.cells):
