@@ -120,6 +120,8 @@ TYPES = {  # a value, and its text
     "twins": (pa.StructArray.from_arrays([[1], [2]], ["a", "a"]), "{'a': 1, 'a_2': 2}"),
     "tags": (pa.array([["a"]], pa.list_(pa.dictionary(pa.int32(), pa.string()))), "['a']"),
 }
+if int(pa.__version__.partition(".")[0]) < 27:  # the oldest cannot write one
+    del TYPES["view"]
 
 
 @BOTH_WAYS
