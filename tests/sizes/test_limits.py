@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import linear_sum_assignment, linprog
 from scipy.spatial.distance import cdist
 
 from suremeans import KMeans
@@ -125,3 +125,42 @@ def test_the_default_costs_less_than_ten_textbook_runs():
     X, limits = np.random.default_rng(0).lognormal(size=(1500, 4)), {"size_min": 60, "size_max": 90}
     restarted = KMeans(20, effort="textbook", n_init=10, random_state=0, **limits).fit(X)
     assert KMeans(20, random_state=0, **limits).fit(X).inertia_ < restarted.inertia_
+
+
+def islands(seed, gap):
+    """Four groups that lie far apart, with weights of which a quarter are zero."""
+    rng = np.random.default_rng(seed)
+    groups = rng.choice(4, 240, p=[0.3, 0.27, 0.23, 0.2])
+    X = gap * rng.normal(size=(4, 3))[groups] + rng.normal(size=(240, 3))
+    return X, rng.integers(4, size=240) * 1.0
+
+
+def least_cost_of_rows_that_count(X, weights, model, most):
+    costs = (cdist(X, model.cluster_centers_, "sqeuclidean") * weights[:, None]).repeat(most, 1)
+    return costs[linear_sum_assignment(costs.clip(0, 2 * model.inertia_))].sum()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weightless_rows_with_far_to_go_displace_no_others(seed):
+    X, weights = islands(seed, 1e12)
+    model = KMeans(12, size_max=21, effort=2, random_state=0).fit(X, sample_weight=weights)
+    assert np.bincount(model.labels_).max() == 21
+    least = least_cost_of_rows_that_count(X, weights, model, 21)
+    assert model.inertia_ == pytest.approx(least, rel=1e-10)
+
+
+@pytest.mark.parametrize("gap", [1e3, 1e12])
+def test_a_weightless_row_passes_over_no_cluster_that_has_room(gap):
+    X, weights = islands(0, gap)
+    model = KMeans(12, size_max=24, effort=2, random_state=0).fit(X, sample_weight=weights)
+    distances = cdist(X, model.cluster_centers_)
+    with_room = distances[:, np.bincount(model.labels_) < 24].min(axis=1)
+    assert (distances[np.arange(240), model.labels_] <= with_room * (1 + 1e-9)).all()
+
+
+def test_values_near_the_largest_float32():
+    X = np.random.default_rng(0).uniform(-1, 1, (200, 2)).astype(np.float32)
+    X[:150] = 0.9 + X[:150] / 10
+    small, large = (KMeans(2, size_max=100, random_state=0).fit(X * x) for x in (1.9, 1.9 * 2**127))
+    assert (np.bincount(large.labels_) == 100).all()
+    assert large.inertia_ == pytest.approx(small.inertia_ * 4.0**127, rel=0.01)

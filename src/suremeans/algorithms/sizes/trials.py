@@ -61,7 +61,8 @@ class Trials:
             centers, tally = assign(points, project(centers))
             centers = project(tally.means(centers))
             shaken, members = points.random_members(self.rng)
-            centers[shaken] += heat * (project(members) - centers[shaken])
+            half_way = project(members) / 2 - centers[shaken] / 2  # the whole may overflow
+            centers[shaken] += 2 * heat * half_way
         return centers
 
     def random_centers(self, count: int, like: Floats) -> Floats:

@@ -18,6 +18,8 @@ _ROUNDING = 1e-11  # as a share of the cost
 _CUTOFF = 1.5  # times the spread of the last change in prices, within which offers are considered
 _CAP_GROWTH = 2  # from each of the first rounds to the next
 _WEIGHTLESS = 1e-9  # of the least weight: enough to prefer a near centre, and to displace nothing
+_MOST_SWAY, _LEAST_SWAY = 1e-5, 1e-12  # of a row's mean cost: what a weightless row may pay to move
+_STEEP = 100  # times the cost: a price whose rounding could hide a saving
 _STALE = 0.1  # of the rows: changes of label that call for new lists
 _PATIENCE = 200  # rounds in a row that may mend the prices without lowering the cost
 
@@ -37,6 +39,7 @@ class LimitedShard:
         self._first_prices, weights = prices, shard.weights_of()
         self._weightless = _WEIGHTLESS * weights[weights > 0].min(initial=1)
         self._weights = np.maximum(weights, self._weightless)
+        self._weightless_ids = np.flatnonzero(weights == 0)
         self._centers: Floats | None = None
         self._assignment: Assignment | None = None
         self._cost_at_restart = self._cutoff = math.inf
@@ -88,7 +91,8 @@ class LimitedShard:
     def settle(self, centers: Floats) -> Tally:
         self._cheapen(centers)
         self._assignment, self._cost_at_restart = self.nearest(centers), -math.inf
-        del self._capacities, self._weights  # the best run is kept while others are made
+        # The best run is kept while others are made.
+        del self._capacities, self._weights, self._weightless_ids
         return self.tally(centers)
 
     def renumber(self, centers: Floats, order: Integers) -> Floats:
@@ -102,11 +106,29 @@ class LimitedShard:
         """Find the best labels within the limits: the prices tempt no row to any other centre."""
         idle_rounds = 0
         while idle_rounds < _PATIENCE and (cost := self.cost(centers)) and not self._is_late():
+            # The least prices that hold the limits are below the cost. Others are left over from
+            # a time when rows had far to go.
+            if self._lighten(centers, cost) or np.abs(self.prices).max() > _STEEP * cost:
+                self._capacities.prices = np.zeros(self._limits.k)
             if self._capacities.choose(centers, relist=True, thorough=True) <= _ROUNDING * cost:
                 break
             self._capacities.meet_limits()
             self._assignment = None
             idle_rounds = 0 if self.cost(centers) < cost * (1 - _ROUNDING) else idle_rounds + 1
+
+    def _lighten(self, centers: Floats, cost: float) -> bool:
+        """Lower the token weights that distance makes heavy, and say whether there were any.
+
+        Otherwise a weightless row that has far to go would push out rows that count.
+        """
+        ids, mean_cost = self._weightless_ids, cost / self._limits.n
+        if not len(ids):
+            return False
+        diameter = math.dist(centers.min(axis=0), centers.max(axis=0))
+        furthest = (np.sqrt(self.nearest(centers).squared_distances[ids]) + diameter) ** 2
+        is_heavy = self._weights[ids] * furthest > _MOST_SWAY * mean_cost
+        self._weights[ids[is_heavy]] = _LEAST_SWAY * mean_cost / furthest[is_heavy]
+        return bool(is_heavy.any())
 
     def _follow(self, centers: Floats) -> None:
         if centers is self._centers:
