@@ -1,5 +1,8 @@
+import re
 import threading
+from pathlib import Path
 
+import faiss
 import numpy as np
 import pytest
 from scipy import sparse
@@ -7,6 +10,7 @@ from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+import suremeans
 from suremeans import fit_many
 from suremeans.api import fit_many as many
 
@@ -55,8 +59,9 @@ def test_given_centres_descend_as_in_scikit_learn(store):
 
 def test_faults_name_the_problem():
     problems = slices(50, 3)
-    with pytest.raises(ValueError, match="Problem 1: n_samples=2"):
-        fit_many([problems[0], problems[1, :2]], 4)
+    for weights in np.zeros(49), -np.ones(50), np.full(50, np.nan):
+        with pytest.raises(ValueError, match=r"Problem 1: .*weight"):
+            fit_many(problems, 4, sample_weight=[None, weights, None])
     with pytest.raises(ValueError, match="n_problems"):
         fit_many(problems[0], 4)
     with pytest.warns(ConvergenceWarning, match="problem 1"):
@@ -64,6 +69,47 @@ def test_faults_name_the_problem():
     problems[2, 9, 5] = np.nan
     with pytest.raises(ValueError, match=r"Problem 2: .*NaN at row 9, column 5"):
         fit_many(problems, 4)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_problem_with_too_few_rows_gets_a_centre_on_each(store):
+    X = slices(50, 1)[0]
+    with pytest.warns(ConvergenceWarning, match="1 of 2 problems have fewer than 4 .* problem 1"):
+        fits = fit_many([store(X), store(X[:2])], 4, random_state=0)
+    assert fits.centers[1].shape == (4, 8)
+    assert fits.centers[1][fits.labels[1]].tolist() == X[:2].tolist()
+    assert fits.costs.tolist() == [fit_many([store(X)], 4, random_state=0).costs[0], 0]
+
+
+def test_a_weightless_problem_is_clustered_at_equal_weights():
+    problems = slices(50, 3)
+    with pytest.warns(ConvergenceWarning, match="1 of 3 problems have no row that .* problem 1"):
+        fits = fit_many(problems, 4, sample_weight=[None, np.zeros(50), None], random_state=0)
+    unweighted = fit_many(problems, 4, random_state=0)
+    assert (fits.centers == unweighted.centers).all()
+    assert (fits.labels == unweighted.labels).all()
+    assert (fits.costs == unweighted.costs * [1, 0, 1]).all()
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "coordinate"), [(0, "euclidean", 0), (0, "cosine", 0.5), (6, "cosine", 0.5)]
+)
+def test_a_problem_with_nothing_to_cluster(rows, metric, coordinate):
+    with pytest.warns(ConvergenceWarning, match="no row that counts"):
+        fits = fit_many([np.eye(4), np.zeros((rows, 4))], 3, metric=metric)
+    assert fits.centers[1].tolist() == [[coordinate] * 4] * 3
+    assert fits.labels[1].tolist() == [0] * rows
+    assert fits.costs[1] == rows
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.uint8])
+def test_the_product_quantiser_recipe_takes_narrow_types(dtype):
+    page = (Path(__file__).parents[1] / "docs/faiss.md").read_text(encoding="utf-8")
+    X = np.random.default_rng(0).uniform(0, 255, (300, 32)).astype(dtype)
+    names = {"X": X, "faiss": faiss, "np": np, "suremeans": suremeans}
+    exec(re.search(r"fits = suremeans.fit_many[^`]*", page)[0], names)
+    error = np.square(names["pq"].reconstruct_n() - X).sum()
+    assert error == pytest.approx(names["fits"].costs.sum(), rel=1e-4)
 
 
 def test_an_interrupt_stops_the_other_threads_fit(monkeypatch):

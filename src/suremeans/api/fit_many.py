@@ -15,17 +15,16 @@ from suremeans.algorithms.search import batches
 from suremeans.algorithms.settings import Effort, Settings
 from suremeans.algorithms.solve import solve
 from suremeans.api.base import as_loss
+from suremeans.api.problem import Problem
 from suremeans.api.starts import as_start
 from suremeans.backends.protocol import Resident
 from suremeans.inputs import checks
-from suremeans.inputs.entry import Resources, load_matrix, open_resident
 from suremeans.inputs.options import check_options
 from suremeans.util.threads import Span, Threads
 from suremeans.util.types import Floats, Integers, Labels
 
 Result = TypeVar("Result")
 
-_MOST_COPIED = 1 << 26  # bytes of one problem
 _FEW_ROWS, _MANY_ROWS = 500, 16_384
 _LEAST_FOR_A_THREAD = 1e7  # work, below which a fit is mostly Python and threads only queue
 
@@ -61,7 +60,9 @@ def fit_many(
     """Cluster each of many matrices on its own, as for the codebooks of a product quantiser.
 
     A seed gives the same bits on any number of threads, and no problem's result depends on
-    another's rows.
+    another's rows. A problem with too few rows gets a centre on each, and repeated centres beyond
+    those. One whose weights are all zero is clustered as if they were equal, and costs zero. Either
+    gives a `ConvergenceWarning`.
 
     Parameters
     ----------
@@ -94,30 +95,31 @@ def fit_many(
     weights = _one_each("sample_weight", sample_weight, count)
     starts = _one_each("init", init, count)
     seeds = check_random_state(random_state).randint(2**32, size=count, dtype=np.uint32)
-    matrices = []
+    posed = []
     for number, X in enumerate(problems):  # all are checked first, so that a fault wastes no fits
         with _naming(number):
-            matrices.append(X := load_matrix(X, Resources(threads)))
-            checks.require_enough_rows(X.shape[0], k)
-            checks.as_weights(weights[number], X.shape[0])
+            posed.append(problem := Problem.checked(X, weights[number], metric, threads))
             if not isinstance(starts[number], str):
-                checks.as_centers(starts[number], k, X.shape[1], np.float64)
+                checks.as_centers(starts[number], k, problem.X.shape[1], np.float64)
 
     def fit(number: int, threads: Threads) -> _Fit:
-        X, start = matrices[number], starts[number]
-        if isinstance(X, np.ndarray) and X.nbytes <= _MOST_COPIED:  # once, rather than at each pass
-            X = np.ascontiguousarray(X)
+        problem, start = posed[number], starts[number]
         rng = np.random.RandomState(np.random.SFC64(seeds[number]))  # the quickest kind to seed
         with _naming(number):
-            opened = open_resident(X, weights[number], metric, Resources(threads), is_fit=True)
-            rows, start = opened.points, as_start(start, k, X, opened, rng)
+            is_weightless = not problem.counts(threads)
+            opened = (problem.substitute(threads) if is_weightless else problem).opened(k, threads)
+            rows, start = opened.points, as_start(start, k, problem.X, opened, rng)
             level = _usual_level(rows, k) if effort == "auto" and isinstance(start, str) else effort
             found = solve(rows, Settings(k, start, opened.dtype, 1, max_iter, tol, level), rng)
-            cost = as_loss(found.cost, opened.loss_unit)
-            n_filled = (found.descent.weights > 0).sum()
-        return _Fit(found.centers, rows.labels(found.centers), cost, found.descent.n_iter, n_filled)
+            if is_weightless:
+                labels, cost = problem.measured(found.centers, threads)
+            else:
+                labels = rows.labels(found.centers)[: problem.X.shape[0]]
+                cost = as_loss(found.cost, opened.loss_unit)
+        n_filled = 0 if is_weightless else int(np.count_nonzero(found.descent.weights))
+        return _Fit(found.centers, labels, cost, found.descent.n_iter, n_filled)
 
-    fits = _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X in matrices], threads)
+    fits = _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X, *_ in posed], threads)
     _warn_of_empty_clusters(fits, k)
     gather: Any = np.stack if isinstance(problems, np.ndarray) and problems.ndim == 3 else list
     return Fits(
@@ -165,7 +167,7 @@ class _Fit(NamedTuple):
     labels: Labels
     cost: float
     n_iter: int
-    n_filled: int  # clusters
+    n_filled: int  # clusters that hold weight
 
 
 def _usual_level(rows: Resident, k: int) -> int:
@@ -221,11 +223,15 @@ def _side_by_side(
 
 
 def _warn_of_empty_clusters(fits: list[_Fit], k: int) -> None:
-    if short := [number for number, fit in enumerate(fits) if fit.n_filled < k]:
-        warnings.warn(
-            f"{len(short)} of {len(fits)} problems have fewer than {k} distinct clusters, possibly "
-            f"due to duplicate rows. The first is problem {short[0]}, with "
-            f"{fits[short[0]].n_filled}.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
+    faults = {
+        f"fewer than {k} distinct clusters, for lack of distinct rows that count": range(1, k),
+        "no row that counts, so their rows were clustered as if of equal weight": range(1),
+    }
+    for fault, counts in faults.items():
+        if numbers := [number for number, fit in enumerate(fits) if fit.n_filled in counts]:
+            warnings.warn(
+                f"{len(numbers)} of {len(fits)} problems have {fault}. The first is problem "
+                f"{numbers[0]}.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
