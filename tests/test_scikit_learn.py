@@ -3,8 +3,9 @@
 import subprocess
 import sys
 
+import polars as pl
 import pytest
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from suremeans import KMeans, MiniBatchKMeans
 
@@ -25,7 +26,11 @@ NOT_ABOUT_THE_INTERFACE = [
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@parametrize_with_checks([KMeans(), MiniBatchKMeans()])
+@pytest.mark.parametrize(
+    ("estimator", "check"),  # a list, since pytest warns of the generator that old releases give it
+    [*estimator_checks_generator(KMeans()), *estimator_checks_generator(MiniBatchKMeans())],
+    ids=lambda value: getattr(value, "func", type(value)).__name__,
+)
 def test_estimator_check(estimator, check):
     check(estimator)
 
@@ -42,3 +47,20 @@ sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--pyargs",
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
+
+
+@pytest.mark.parametrize("kind", ["frame", "csv", "parquet"])
+def test_column_names_are_kept_whatever_frames_scikit_learn_knows(kind, tmp_path):
+    """Before 1.9, it finds no names in a frame of polars 2."""
+
+    def given(frame):
+        if kind == "frame":
+            return frame
+        getattr(frame, f"write_{kind}")(path := tmp_path / f"{frame.columns[0]}.{kind}")
+        return path
+
+    frame = pl.DataFrame({"age": [20.0, 21, 70, 72], "income": [9e4, 8e4, 1e3, 2e3]})
+    model = KMeans(2, random_state=0).fit(given(frame))
+    assert model.feature_names_in_.tolist() == ["age", "income"]
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(given(frame["income", "age"]))
