@@ -44,3 +44,29 @@ def assert_consistent(model, X, weights=1.0):
 def blobs(rng, n, d, k=5, spread=1.0, dtype=np.float64):
     centers = rng.normal(size=(k, d)) * 3
     return (centers[rng.integers(k, size=n)] + spread * rng.normal(size=(n, d))).astype(dtype)
+
+
+def directions(X):
+    """Rows scaled to length one. Zero rows stay as they are."""
+    X = dense(X)
+    largest = np.abs(X).max(axis=1, keepdims=True)
+    X = X / np.where(largest > 0, largest, 1)
+    return X / np.maximum(np.linalg.norm(X, axis=1, keepdims=True), 1)
+
+
+def can_be_cheapened(low, high, labels, least, most):
+    """Whether other labels within the size limits surely cost less.
+
+    A row's cost in each cluster lies between `low` and `high`. Labels are the cheapest unless some
+    cycle of moves gains. An extra node closes each chain from a cluster that can spare a row to one
+    that has room.
+    """
+    k, own = low.shape[1], low[np.arange(len(labels)), labels]
+    sizes, moves = np.bincount(labels, minlength=k), np.full((k + 1, k + 1), np.inf)
+    np.minimum.at(moves[:k, :k], labels, high - own[:, None] + 1e-10 * own.sum())
+    moves[k, :k][sizes > least], moves[:k, k][sizes < most] = 0, 0
+    for via in range(k + 1):
+        moves = np.minimum(moves, moves[:, via, None] + moves[via])
+        if (moves.diagonal() < 0).any():
+            return True
+    return False
