@@ -70,6 +70,7 @@ class Case:
             "noise": lambda: noise,
             "groups": lambda: 5 * groups + noise,
             "distant groups": lambda: groups + noise * 10.0 ** -rng.integers(3, 13),
+            "even groups": lambda: noise[np.arange(n) % self.k // 3] + 1e-9 * noise[::-1],
             "ties": lambda: rng.integers(-1, 2, (n, d)) * 1.0,
             "mostly zero": lambda: noise * (rng.random((n, d)) < 0.2) * (rng.random((n, 1)) < 0.7),
             "heavy tails": lambda: rng.standard_cauchy((n, d)) ** 3,

@@ -165,3 +165,10 @@ def test_fit_takes_a_list_of_arrays():
     model = MiniBatchKMeans(12, random_state=0).fit(np.split(X, 3))
     assert model.inertia_ == pytest.approx(best)
     assert_array_equal(model.labels_, model.predict(X))
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_sums_that_would_overflow_are_refused(method):
+    X = np.full((40, 2), 1e308)
+    with pytest.raises(ValueError, match="Divide X by a constant"):
+        getattr(MiniBatchKMeans(2, init=X[:2], batch_size=10), method)(X)

@@ -58,7 +58,10 @@ class Truth:
             is_narrow = centers.dtype == "f4" or np.can_cast(case.array.dtype, "f4")
             slack = np.finfo("f4" if is_narrow else "f8").eps * (8 + X.shape[1] ** 0.5)
             X, centers = reference.directions(X), reference.directions(centers)
-        distances = np.sqrt(reference.squared_distances(X, centers))
+        distances = np.sqrt(squared := reference.squared_distances(X, centers))
+        # Between small whole numbers and halves, even the reference's ties are exact.
+        is_exact = all((np.abs(A) < 1e3).all() and not (A % 0.5).any() for A in (centers, X))
+        self.exact_labels = squared.argmin(axis=1) if is_exact and not self.is_cosine else None
         self.low = (distances * (1 - 1e-13) - slack).clip(0) ** 2 / (1 + self.is_cosine)
         self.high = (distances * (1 + 1e-13) + slack) ** 2 / (1 + self.is_cosine)
         if self.is_cosine:
@@ -73,6 +76,8 @@ class Truth:
     def assert_nearest(self, labels):
         low, _ = self.own(labels)
         assert np.flatnonzero(low > self.high.min(axis=1)).tolist() == []
+        if self.exact_labels is not None:
+            np.testing.assert_array_equal(labels, self.exact_labels)
 
     def assert_cost(self, cost, labels=None):
         low, high = self.own(self.high.argmin(axis=1) if labels is None else labels)
@@ -105,6 +110,15 @@ def convergence_warnings():
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ConvergenceWarning)
         yield caught
+
+
+@contextmanager
+def allowing_refusal(pattern):
+    try:
+        yield
+    except ValueError as error:
+        if not re.search(pattern, str(error)):
+            raise
 
 
 def assert_same(first, second):
@@ -306,6 +320,30 @@ def test_a_value_that_is_not_finite_is_found(case):
         case.pick("call", calls)()
 
 
+def test_squares_beyond_float64_are_refused_or_do_no_harm(case):
+    case.draw(IN_MEMORY, ["euclidean"], most=100_000)
+    values = np.ldexp(case.values, -np.frexp(np.abs(case.values).max())[1])
+    exponent = case.pick("exponent", [-1000, -540, -500, -440, 490, 505, 512, 520, 1023])
+    X = case.handed(scaled := np.ldexp(values, exponent), case.source)
+    options = common_options(case) | {
+        "init": case.pick("init", ["k-means++", "random", "k-means||"])
+    }
+    calls = {
+        "search": KMeans(case.k, n_init=1, **options).fit,
+        "textbook": KMeans(case.k, n_init=1, effort="textbook", **options).fit,
+        "limits": KMeans(case.k, n_init=1, effort=1, size_min=case.n // case.k, **options).fit,
+        "batches": MiniBatchKMeans(case.k, batch_size=100, max_iter=3, **options).fit,
+        "partial_fit": MiniBatchKMeans(case.k, **options).partial_fit,
+    }
+    call = case.pick("call", list(calls))
+    with convergence_warnings(), allowing_refusal("overflow|underflow"):
+        model = calls[call](X, sample_weight=case.sample_weight)
+        assert model.inertia_ >= 0
+        truth = Truth(case, *(np.ldexp(A, -exponent) for A in (model.cluster_centers_, scaled)))
+        if case.source != "sparse":  # which has no way to compare two squares that are out of range
+            truth.assert_nearest(model.predict(X) if call == "limits" else model.labels_)
+
+
 def test_kmeans_plusplus(case):
     case.draw(metrics=["euclidean"])
     options = {"random_state": 0, "n_threads": 1, "sample_weight": case.sample_weight}
@@ -372,12 +410,11 @@ def test_fit_table(case):
     options = {"metric": case.metric, "effort": 2, "n_threads": 1}
     if case.source not in ("sparse", "parts"):
         options["scale"] = case.pick("scaling", [None, "standard", "robust", "minmax", "none"])
-    try:
+    found = None
+    with allowing_refusal("no (column|direction) to cluster by"):
         found = suremeans.fit_table(case.X, case.k, **options)
-    except ValueError as error:
-        if re.search("no column to cluster by|no direction to cluster by", str(error)):
-            return
-        raise
+    if found is None:
+        return
     values = reference.dense(found.model.encode(case.X).X)
     truth = Truth(case, found.model.cluster_centers_, values, np.ones(case.n))
     truth.assert_solution(found.labels, found.cost)

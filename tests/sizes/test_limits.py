@@ -135,7 +135,8 @@ def islands(seed, gap):
     return X, rng.integers(4, size=240) * 1.0
 
 
-def least_cost_of_rows_that_count(X, weights, model, most):
+def least_assignment(X, weights, model, most):
+    """The least cost, for costs that are too uneven for a linear program."""
     costs = (cdist(X, model.cluster_centers_, "sqeuclidean") * weights[:, None]).repeat(most, 1)
     return costs[linear_sum_assignment(costs.clip(0, 2 * model.inertia_))].sum()
 
@@ -145,7 +146,7 @@ def test_weightless_rows_with_far_to_go_displace_no_others(seed):
     X, weights = islands(seed, 1e12)
     model = KMeans(12, size_max=21, effort=2, random_state=0).fit(X, sample_weight=weights)
     assert np.bincount(model.labels_).max() == 21
-    least = least_cost_of_rows_that_count(X, weights, model, 21)
+    least = least_assignment(X, weights, model, 21)
     assert model.inertia_ == pytest.approx(least, rel=1e-10)
 
 
@@ -156,6 +157,16 @@ def test_a_weightless_row_passes_over_no_cluster_that_has_room(gap):
     distances = cdist(X, model.cluster_centers_)
     with_room = distances[:, np.bincount(model.labels_) < 24].min(axis=1)
     assert (distances[np.arange(240), model.labels_] <= with_room * (1 + 1e-9)).all()
+
+
+@pytest.mark.parametrize("limits", [(20, 20), (None, 20), (20, None)])
+def test_distant_groups_that_just_fill_their_clusters(limits):
+    """A poor start sends rows far, at prices in whose rounding a move within a group is lost."""
+    rng = np.random.default_rng(1)
+    X = 1e9 * rng.normal(size=(4, 3)).repeat(60, axis=0) + rng.normal(size=(240, 3))
+    options = {"size_min": limits[0], "size_max": limits[1], "init": "random", "n_init": 1}
+    model = KMeans(12, effort="textbook", random_state=1, **options).fit(X)
+    assert model.inertia_ == pytest.approx(least_assignment(X, np.ones(240), model, 20), rel=1e-10)
 
 
 def test_values_near_the_largest_float32():

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from suremeans.backends.protocol import Batch, RunningClusters
-from suremeans.util.errors import require_representable
+from suremeans.util.errors import TOO_LARGE, require_representable
 from suremeans.util.types import Floats
 
 _GROWTH = 1.8  # of the cost, from one revision to the next
 _FAR = 8  # times the usual squared distance
 _MOST_ROUNDS = 4  # of new clusters for one batch
+_LARGEST = 1e270  # of a coordinate, so that no weighted sum overflows
 
 
 @dataclass
@@ -32,6 +33,11 @@ class Learner:
     revise_at: float = 0.0  # the cost at which the next revision is due
     surprise: float = 0.0  # the cost beyond what was expected, since the last revision
     rows_unrevised: int = 0
+
+    def __post_init__(self) -> None:
+        """Rows far beyond the first centres need no such check, since their cost overflows."""
+        if not float(np.abs(self.clusters.means).max()) < _LARGEST:
+            raise ValueError(TOO_LARGE)
 
     @property
     def mean_cost(self) -> float:

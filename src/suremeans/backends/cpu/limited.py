@@ -8,6 +8,7 @@ import numpy as np
 
 from suremeans.backends.limits import Limits
 from suremeans.backends.protocol import Assignment
+from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers, Labels
 
 from .capacities import CapacityAssignment
@@ -106,6 +107,7 @@ class LimitedShard:
         """Find the best labels within the limits: the prices tempt no row to any other centre."""
         idle_rounds = 0
         while idle_rounds < _PATIENCE and (cost := self.cost(centers)) and not self._is_late():
+            require_representable(cost)  # or rounding would keep the rounds from ever settling
             # The least prices that hold the limits are below the cost. Others are left over from
             # a time when rows had far to go.
             if self._lighten(centers, cost) or np.abs(self.prices).max() > _STEEP * cost:

@@ -117,7 +117,7 @@ class Shard:
         if self.is_weighted:
             distances = np.where(self.weights > 0, distances, 0)
         squared, ids = np.zeros(len(centers)), np.zeros(len(centers), np.uint32)
-        np.maximum.at(squared, labels, distances)
+        np.fmax.at(squared, labels, distances)  # an overflow's NaN is for the cost to report
         rows = np.flatnonzero(distances == np.where(squared > 0, squared, -1)[labels])
         clusters, firsts = np.unique(labels[rows], return_index=True)
         ids[clusters] = rows[firsts]
