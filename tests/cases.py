@@ -62,10 +62,8 @@ class Case:
 
     def _array(self, weights):
         rng, n, d, dtype = self.rng, self.n, self.d, np.dtype(self.pick("dtype", DTYPES))
-        noise, groups = (
-            rng.normal(size=(n, d)),
-            rng.normal(size=(12, d))[rng.geometric(0.3, n) % 12],
-        )
+        noise = rng.normal(size=(n, d))
+        groups = rng.normal(size=(12, d))[rng.geometric(0.3, n) % 12]
         kinds = {
             "noise": lambda: noise,
             "groups": lambda: 5 * groups + noise,
@@ -83,11 +81,13 @@ class Case:
         X = self.pick("values", kinds)()
         if distinct := self.pick("distinct rows", [None, None, None, 1, 5, 20, 300]):
             X = X[(min(distinct, n) * rng.random(n) ** 3).astype(int)]
+        # Outliers and offsets stop near where the type would round all other detail away.
+        is_wide = dtype.kind == "f" and dtype.itemsize > 2
         outliers = {"none": [], "first": 0, "last": -1, "weightless": weights == 0}
-        X[outliers[self.pick("outliers", ["none"] * 5 + list(outliers))]] *= 10.0 ** rng.integers(
-            40
-        )
-        X = X + self.pick("offset", [0, 0, 0, 0, 10, 1e3, 1e6, -1e7, 1e12])
+        rows = outliers[self.pick("outliers", ["none"] * 5 + list(outliers))]
+        X[rows] *= 10.0 ** rng.integers(40 if is_wide else 3)
+        digits = np.finfo(dtype).nmant if dtype.kind == "f" else min(8 * dtype.itemsize, 52)
+        X = X + 2.0**digits * self.pick("offset", [0, 0, 0, 0, 1e-6, 1e-3, -0.03, 0.5])
         return self._stored(X, dtype)
 
     def _stored(self, X, dtype):
@@ -96,9 +96,9 @@ class Case:
             return np.median(X) < X
         if dtype.kind == "f":
             info = np.finfo(dtype)
-            limit = 1e308 if self.metric == "cosine" else 1e100
-            least, most = max(float(info.tiny), 1 / limit**0.6), min(float(info.max), limit)
-            least = float(info.tiny) if self.metric == "cosine" else least
+            limit = 1e300 if self.metric == "cosine" else 1e100  # a direction takes no squares
+            least = max(float(info.tiny), 0 if self.metric == "cosine" else 1e-60)
+            most = min(float(info.max), limit)
         else:
             least, most = 3, 0.99 * np.iinfo(dtype).max
         top = np.abs(X).max() or 1
@@ -120,6 +120,10 @@ class Case:
         weights = kinds[self.pick("weights", ["none"] * 4 + list(kinds))]()
         weights[rng.integers(n)] = weights.max() or 1
         return weights
+
+    def count_distinct(self):
+        """The distinct rows of positive weight. Adding zero turns -0.0 into 0.0."""
+        return len({row.tobytes() for row in self.values[self.weights > 0] + 0.0})
 
     def centers(self):
         """k centres of either type, on or between rows, and perhaps repeated."""

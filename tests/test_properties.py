@@ -1,6 +1,7 @@
 """What must hold for every public call, on random problems of every kind.
 
-SUREMEANS_SEEDS=1000:2000 runs that range of seeds in place of the usual few.
+SUREMEANS_SEEDS=1000:2000 runs that range of seeds in place of the usual few. Seeds from 1,000,000
+draw large problems. A test's name, as in test_kmeans[1234-0], is all that it takes to repeat it.
 """
 
 import faulthandler
@@ -16,6 +17,7 @@ import pytest
 import reference
 from cases import IN_MEMORY, SOURCES, TABLES, Case
 from sklearn.exceptions import ConvergenceWarning
+from truth import Truth
 
 import suremeans
 from suremeans import Certificate, KMeans, MiniBatchKMeans, Model
@@ -24,7 +26,7 @@ from suremeans.algorithms.settings import Settings
 from suremeans.api.quantize import quantize
 from suremeans.backends.memory import TooLittleMemoryError
 
-SEEDS = range(*map(int, os.environ.get("SUREMEANS_SEEDS", "0:12").split(":")))
+SEEDS = range(*map(int, os.environ.get("SUREMEANS_SEEDS", "0:10").split(":")))
 HANG_SECONDS = 600  # far more than compiling takes on a busy machine
 
 
@@ -36,72 +38,13 @@ def seed(request):
 @pytest.fixture
 def case(seed, request, tmp_path):
     """Each test draws its own problem. A hang ends the process, since a kernel ignores signals."""
-    case = Case(seed, request.function.__name__, tmp_path)
+    case = Case(seed, request.node.name, tmp_path)
     faulthandler.dump_traceback_later(HANG_SECONDS, exit=True, file=2)
     yield case
     faulthandler.cancel_dump_traceback_later()
     print(case.drawn)
     case.assert_unchanged()
     shutil.rmtree(tmp_path, ignore_errors=True)  # a long campaign would fill the disk
-
-
-class Truth:
-    """Each row's loss at each centre lies between `low` and `high`, which differ by rounding."""
-
-    def __init__(self, case, centers, values=None, weights=None):
-        X = case.values if values is None else values
-        self.weights = case.weights if weights is None else weights
-        self.is_cosine, slack = case.metric == "cosine", 0
-        assert centers.shape[1:] == X.shape[1:]
-        assert np.isfinite(centers).all()
-        if self.is_cosine:  # directions are rounded to the narrower of the two types
-            is_narrow = centers.dtype == "f4" or np.can_cast(case.array.dtype, "f4")
-            slack = np.finfo("f4" if is_narrow else "f8").eps * (8 + X.shape[1] ** 0.5)
-            X, centers = reference.directions(X), reference.directions(centers)
-        distances = np.sqrt(squared := reference.squared_distances(X, centers))
-        # Between small whole numbers and halves, even the reference's ties are exact.
-        is_exact = all((np.abs(A) < 1e3).all() and not (A % 0.5).any() for A in (centers, X))
-        self.exact_labels = squared.argmin(axis=1) if is_exact and not self.is_cosine else None
-        self.low = (distances * (1 - 1e-13) - slack).clip(0) ** 2 / (1 + self.is_cosine)
-        self.high = (distances * (1 + 1e-13) + slack) ** 2 / (1 + self.is_cosine)
-        if self.is_cosine:
-            self.low[~X.any(axis=1)] = self.high[~X.any(axis=1)] = 1
-
-    def own(self, labels):
-        labels = np.asarray(labels)
-        assert labels.shape == self.low.shape[:1]
-        assert (labels >= 0).all()
-        return (losses[np.arange(len(labels)), labels] for losses in (self.low, self.high))
-
-    def assert_nearest(self, labels):
-        low, _ = self.own(labels)
-        assert np.flatnonzero(low > self.high.min(axis=1)).tolist() == []
-        if self.exact_labels is not None:
-            np.testing.assert_array_equal(labels, self.exact_labels)
-
-    def assert_cost(self, cost, labels=None):
-        low, high = self.own(self.high.argmin(axis=1) if labels is None else labels)
-        assert low @ self.weights * (1 - 1e-11) <= cost <= high @ self.weights * (1 + 1e-11)
-
-    def assert_solution(self, labels, cost):
-        self.assert_nearest(labels)
-        self.assert_cost(cost, labels)
-
-    def assert_cheapest(self, labels, least, most):
-        sizes = np.bincount(labels, minlength=self.low.shape[1])
-        assert least <= sizes.min() <= sizes.max() <= most
-        low, high = (losses * self.weights[:, None] for losses in (self.low, self.high))
-        assert not reference.can_be_cheapened(low, high, labels, least, most)
-
-    def assert_distances(self, distances, labels=None):
-        """To every centre, or to each row's own."""
-        distances = np.asarray(distances)
-        bounds = (self.low, self.high) if labels is None else self.own(labels)
-        low, high = bounds if self.is_cosine else map(np.sqrt, bounds)
-        rounding, tiny = (1e-5, 1e-44) if distances.dtype == "f4" else (1e-9, 0)
-        assert distances.shape == low.shape
-        assert (low * (1 - rounding) - tiny <= distances).all()
-        assert (distances <= high * (1 + rounding) + tiny).all()
 
 
 @contextmanager
@@ -165,7 +108,8 @@ def fitted(case, options):
             options["memory_limit"] *= 2
 
 
-def test_kmeans(case):
+@pytest.mark.parametrize("draw", range(3))
+def test_kmeans(case, draw):
     case.draw()
     options = fit_options(case) | {"memory_limit": case.pick("memory", [None, None, 1 << 20])}
     with convergence_warnings() as caught:
@@ -174,14 +118,15 @@ def test_kmeans(case):
     Truth(case, centers).assert_solution(labels, model.inertia_)
     np.testing.assert_array_equal(model.predict(case.X), labels)
 
-    masses = np.bincount(labels, case.weights * counts(case), case.k)
+    has_direction = case.values.any(axis=1) | (case.metric != "cosine")
+    masses = np.bincount(labels, case.weights * has_direction, case.k)
     assert len(caught) == (not masses.all())
     if isinstance(options["init"], str):
         assert (np.diff(masses) <= 1e-9 * masses[:-1]).all()
     if case.metric == "cosine":
         np.testing.assert_allclose(np.linalg.norm(centers, axis=1), 1, rtol=1e-5)
     else:
-        distinct = len({row.tobytes() for row in case.values[case.weights > 0] + 0.0})
+        distinct = case.count_distinct()
         assert np.count_nonzero(masses) == min(case.k, distinct)
         assert (model.inertia_ == 0) == (distinct <= case.k)
         if model.stop_reason_ == "converged":
@@ -192,11 +137,6 @@ def test_kmeans(case):
     with convergence_warnings():
         again = threaded(case, options) | {"sample_weight": case.sample_weight}
         assert_same(suremeans.k_means(case.X, case.k, **again), outcome(model))
-
-
-def counts(case):
-    """Which rows can pull on a centre."""
-    return case.values.any(axis=1) | (case.metric != "cosine")
 
 
 def test_size_limits(case):
@@ -350,7 +290,7 @@ def test_kmeans_plusplus(case):
     options["n_local_trials"] = case.pick("trials", [None, 1, 9])
     centers, rows = suremeans.kmeans_plusplus(case.X, case.k, **options)
     np.testing.assert_array_equal(centers, case.values[rows])
-    distinct = len({row.tobytes() for row in case.values[case.weights > 0] + 0.0})
+    distinct = case.count_distinct()
     assert len(np.unique(centers + 0.0, axis=0)) >= min(case.k, distinct)
     assert case.weights[rows[:distinct]].all()
     again = suremeans.kmeans_plusplus(case.X, case.k, **threaded(case, options))
