@@ -10,7 +10,7 @@ class Truth:
     def __init__(self, case, centers, values=None, weights=None):
         X = case.values if values is None else values
         self.weights = case.weights if weights is None else weights
-        self.is_cosine, slack = case.metric == "cosine", 0
+        self.is_cosine, self._d, slack = case.metric == "cosine", X.shape[1], 0
         assert centers.shape[1:] == X.shape[1:]
         assert np.isfinite(centers).all()
         if self.is_cosine:  # directions are rounded to the narrower of the two types
@@ -57,7 +57,8 @@ class Truth:
         distances = np.asarray(distances)
         bounds = (self.low, self.high) if labels is None else self.own(labels)
         low, high = bounds if self.is_cosine else map(np.sqrt, bounds)
-        rounding, tiny = (1e-5, 1e-44) if distances.dtype == "f4" else (1e-9, 0)
+        # In float32, each column's square adds its own rounding.
+        rounding, tiny = (1e-7 * (self._d + 16), 1e-44) if distances.dtype == "f4" else (1e-9, 0)
         assert distances.shape == low.shape
         assert (low * (1 - rounding) - tiny <= distances).all()
         assert (distances <= high * (1 + rounding) + tiny).all()
