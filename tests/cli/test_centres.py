@@ -30,5 +30,5 @@ def test_a_size_limit_is_stated_with_what_it_costs(run):
     Path("t.csv").write_text("x,y\n" + "0,0.5\n0,1.5\n" * 3 + "10,0.5\n10,1.5\n")
     out = run("fit t.csv -k 2 --scale none --size-max 4").out
     assert "at most 4 rows" in out
-    assert "the cost is 102, against 2 without" in out
+    assert "the cost is 101.5, against 2 without" in out
     assert "cost nothing" in run("fit t.csv -k 2 --size-min 2 --size-max 6").out

@@ -20,6 +20,7 @@ class Solution:
     descent: Descent
     cost: float
     history: tuple[Progress, ...] = ()
+    free_cost: float | None = None  # of a fit without size limits, if it did not meet them
 
     @property
     def centers(self) -> Floats:

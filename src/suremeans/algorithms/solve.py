@@ -112,7 +112,8 @@ def _run_within(
         factor = centers.size * final_tol_factor(trials, level)
         settings = replace(settings, tol=settings.tol * factor)
     points = rows.limited(limits, prices, monitor.is_late)
-    return finish(points, centers, settings, monitor, points.settle)
+    found = finish(points, centers, settings, monitor, points.settle)
+    return replace(found, free_cost=min(free.cost, found.cost))
 
 
 def _run_streamed(

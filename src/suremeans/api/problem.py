@@ -8,7 +8,7 @@ from suremeans.api.base import as_loss
 from suremeans.backends.cpu.build import METRICS, shard_of
 from suremeans.backends.protocol import Resident
 from suremeans.inputs.checks import as_weights
-from suremeans.inputs.entry import Opened, Resources, load_matrix, open_resident
+from suremeans.inputs.entry import Opened, Resources, load_weighted, open_resident
 from suremeans.inputs.matrices import center_type, is_dask
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Labels
@@ -27,7 +27,8 @@ class Problem(NamedTuple):
         if len(shape) == 2 and shape[0] == 0:
             dtype = center_type(getattr(X, "dtype", np.dtype(np.float64)))
             return cls(np.empty(shape, dtype), None, metric)
-        problem = cls(X := load_matrix(X, Resources(threads)), weights, metric)
+        X, weights = load_weighted(X, weights, Resources(threads))
+        problem = cls(X, weights, metric)
         # Weights that are all zero need only the right shape.
         as_weights(weights if problem._has_weight else np.ones(np.shape(weights)), X.shape[0])
         return problem

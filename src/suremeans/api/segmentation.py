@@ -45,7 +45,7 @@ from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.progress import Listener
 from suremeans.util.files import AnyPath
-from suremeans.util.text import counted
+from suremeans.util.text import counted, rounded
 from suremeans.util.types import Floats, Integers, Labels
 
 if TYPE_CHECKING:
@@ -183,6 +183,9 @@ def segment(
     encoded, weights, notes = learnt.encoded, learnt.weights, learnt.notes
     opened, found, choice = _fit(rows, weights, job, resources, callback)
 
+    if job.settings.limits_sizes:
+        notes += (_size_note(job.settings, found, opened.loss_unit),)
+
     points, centers = found.points, found.centers
     numbers: Integers = np.arange(len(centers))
     if old and old_rows is not None:
@@ -240,6 +243,15 @@ def _fit(
         if ks[1:]:
             return opened, *sweep(opened.points, ks, settings, rng, listener)
         return opened, solve(opened.points, settings, rng, listener), None
+
+
+def _size_note(settings: Settings, found: Solution, unit: float) -> str:
+    limits = {"at least": settings.size_min, "at most": settings.size_max}
+    sizes = " and ".join(f"{side} {size:,}" for side, size in limits.items() if size is not None)
+    if found.free_cost is None:
+        return f"Each cluster has {sizes} rows. The fit met that anyway, so it cost nothing."
+    cost, free = (rounded(value * unit) for value in (found.cost, found.free_cost))
+    return f"Each cluster has {sizes} rows, so the cost is {cost}, against {free} without limits."
 
 
 def _baseline(data: TableRuns | Sources, learnt: Learnt) -> Baseline | None:
