@@ -117,3 +117,12 @@ def test_the_chosen_cost_is_that_of_the_chosen_centres(seed):
         cost = np.square(X - choice.centers[choice.labels]).sum(axis=1) @ weights
         assert choice.costs[choice.ks == choice.k] == pytest.approx(cost, rel=1e-9)
         assert (np.diff(choice.costs) <= 0).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_the_silhouette_of_wide_sparse_rows(metric):
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    wide = sparse.csr_array(X @ np.eye(300)[[5, 99, 299]])
+    choice = choose_k(wide, [3], metric=metric)
+    expected = silhouette_score(X, choice.labels, metric=metric)
+    assert choice.silhouettes[0] == pytest.approx(expected, abs=1e-7)

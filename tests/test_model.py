@@ -111,3 +111,52 @@ def test_an_estimator_saves_its_metric(tmp_path):
     prediction = suremeans.load(tmp_path / "m").assign(X * np.arange(1, 201)[:, None])
     np.testing.assert_array_equal(prediction.labels, fitted.labels_)
     assert (prediction.cost, prediction.warnings) == (pytest.approx(fitted.inertia_), ())
+
+
+@pytest.fixture(scope="module")
+def coded():
+    """A table in which -999 stands for some heights, and its model."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"member": rng.integers(0, 2, 300), "height": rng.normal(170, 9, 300)})
+    frame.loc[:59, "height"] = -999
+    return frame, suremeans.fit_table(frame, 3).model
+
+
+def test_an_array_is_filled_as_its_table_is(coded):
+    frame, model = coded[0][:100].copy(), coded[1]
+    frame.loc[[3, 70], "member"] = 7
+    expected, found = model.assign(frame), model.assign(frame.to_numpy())
+    np.testing.assert_allclose(found.distances, expected.distances)
+    assert found.filled == expected.filled == {"member": 2, "height": 60}
+    assert found.warnings == (
+        'Column "member" has values other than 0 and 1. They count as missing.',
+    )
+    with pytest.raises(ValueError, match="NaN at row 1, column 1 "):
+        model.predict([[0, 170], [1, np.nan]])
+
+
+def test_a_frame_beside_an_array_is_not_misread(coded):
+    frame, model = coded
+    X = frame.to_numpy()
+    np.testing.assert_array_equal(model.predict([frame[:9], [], X[9:]]), model.predict(frame))
+    with pytest.raises(ValueError, match='in its order: "member"'):
+        model.predict([frame[["height", "member"]], X])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda header: header["features"][1].update(codes=-999),
+        lambda header: header["baseline"][1][1].__setitem__(2, 1e6),  # more values than rows
+        lambda header: header["baseline"][1].pop(),
+        lambda header: header.update(retired=-1),
+    ],
+)
+def test_an_inconsistent_record_of_columns_is_refused(coded, tmp_path, damage):
+    coded[1].save(tmp_path / "whole")
+    with zipfile.ZipFile(tmp_path / "whole") as old, zipfile.ZipFile(tmp_path / "m", "w") as new:
+        damage(header := json.loads(old.read("model.json")))
+        new.writestr("model.json", json.dumps(header))
+        new.writestr("centers.npy", old.read("centers.npy"))
+    with pytest.raises(ValueError, match="damaged"):
+        suremeans.load(tmp_path / "m")

@@ -75,3 +75,10 @@ def test_arrays_and_tables_are_compared_by_position():
 
 def test_a_model_without_a_baseline_has_no_opinion():
     assert moved(suremeans.Model.from_centers([[1.0, 5], [2, 9]]), np.zeros((50, 2))) == []
+
+
+def test_a_few_rows_may_all_have_the_commonest_value():
+    counts = np.random.default_rng(0).integers(1, 2000, (2000, 2)).clip(max=[255, 2000])
+    model = suremeans.fit_table(counts, 2).model
+    capped = counts[counts[:, 0] == 255]
+    assert (moved(model, capped[:12]), moved(model, capped[:400])) == ([], ["x[0]"])

@@ -68,6 +68,35 @@ def test_small_ones_give_the_fit_of_the_array(wrap):
     np.testing.assert_array_equal(one.model.baseline.summaries, other.model.baseline.summaries)
 
 
+class Chunked(OnlySlices):
+    chunks, decoded = (25_000, 64), 0
+
+    def __getitem__(self, rows):
+        self.decoded += (rows.stop - 1) // 25_000 - rows.start // 25_000 + 1
+        return super().__getitem__(rows)
+
+
+def test_a_pass_does_not_decode_a_chunk_again_and_again():
+    found = suremeans.fit_table(stored := Chunked(X), 2, effort=1)
+    assert stored.decoded < 20  # of three chunks, for the fit, the means and the baseline
+    expected = suremeans.fit_table(X, 2, effort=1)
+    assert found.centers == expected.centers
+    np.testing.assert_array_equal(found.model.baseline.summaries, expected.model.baseline.summaries)
+
+
+def test_the_table_job_has_the_default_limit(monkeypatch):
+    monkeypatch.setattr("suremeans.inputs.data.DEFAULT_LIMIT", 8 << 20)
+    suremeans.fit_table(OnlySlices(X[:30_000]), 2, effort=1)  # loads the kernels
+    tracemalloc.start()
+    found = suremeans.fit_table(OnlySlices(X), 2, effort=1)
+    labels = found.model.predict(OnlySlices(X))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 << 20 < X.nbytes
+    np.testing.assert_array_equal(labels, found.labels)
+    np.testing.assert_allclose(found.centers[1], X[labels == 1].mean(axis=0, dtype=float))
+
+
 def test_slices_may_be_sparse():
     rows = X[:500].clip(0)
     stored = OnlySlices(rows, sparse.csr_array)

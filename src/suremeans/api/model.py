@@ -101,7 +101,7 @@ class Model:
     features : tuple
         How each column that is used becomes numbers.
     numbers : ndarray of shape (k,)
-        The label of each centre: 0 to k - 1, unless aligned to a model with more clusters.
+        The label of each centre: 0 to k - 1, unless the fit was aligned to an earlier model.
     metric : {"euclidean", "cosine"}
         With "cosine", a distance is one minus the cosine, and the cost is their sum.
 
@@ -358,7 +358,7 @@ def _checked(header: Any, centers: Any) -> Model:
     _require(all(value is None or math.isfinite(value) for value in vars(reach).values()))
     for feature in features:
         _require(isinstance(feature.name, str) or as_whole(features) is feature)
-        _require(np.isfinite(getattr(feature, "codes", None) or []).all())
+        _require(all(map(math.isfinite, getattr(feature, "codes", None) or ())))
         if isinstance(feature, Category):
             _require(all(isinstance(level, str) for level in feature.levels))
             settings: list[Any] = [feature.shares]
@@ -380,7 +380,8 @@ def _checked(header: Any, centers: Any) -> Model:
 def _checked_baseline(features: Sequence[Feature], count: int, lines: Any) -> Baseline:
     summaries = np.array(lines, np.float64)
     _require(summaries.shape == (input_width(features), len(ColumnSummary._fields)))
-    present, nonzero = summaries.T[:2]
+    present, nonzero, distinct = summaries.T[:3]
     _require(np.isfinite(summaries).all() and nonzero.min() >= 0)
-    _require((nonzero <= present).all() and present.max() <= count < 2**31)
-    return Baseline(int(count), summaries)
+    _require((nonzero <= present).all() and (distinct <= np.maximum(present, 1)).all())
+    _require(isinstance(count, int) and present.max() <= count < 2**31)
+    return Baseline(count, summaries)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from suremeans.backends.memory import DEFAULT_LIMIT, NO_LIMIT
 from suremeans.inputs.array_files import read_array
+from suremeans.inputs.by_position import array_gaps, encoded_array, observed
 from suremeans.inputs.matrices import is_dask
 from suremeans.inputs.opening import as_sources, files_of, is_path, of_arrays, parts_of
 from suremeans.inputs.paths import InputFile, require_small
 from suremeans.inputs.sources import Sources
+from suremeans.inputs.stored import is_stored
 from suremeans.inputs.tables.baseline import sampled_rows
-from suremeans.inputs.tables.features import Feature, as_whole, scaled
+from suremeans.inputs.tables.features import Feature
 from suremeans.util.extras import needing_extras
-from suremeans.util.text import counted
 from suremeans.util.types import Floats
 
 if TYPE_CHECKING:
@@ -52,7 +52,8 @@ def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> 
             from suremeans.inputs.tables.formats import from_frames
 
             return from_frames(parts or [data], missing, limit)
-    found = as_sources(data, NO_LIMIT)
+    may_stream = not needs_all and any(map(is_stored, parts or [data]))
+    found = as_sources(data, DEFAULT_LIMIT if may_stream else NO_LIMIT)
     return replace(found, may_join=True) if parts else found
 
 
@@ -97,14 +98,9 @@ def seen_through(
 
         table = EncodedTable(data, features, missing)
         return Seen(Sources([table], data.memory_limit), table.gaps, table.sample)
-    whole = as_whole(features)
-    if data.shape[1] != whole.width:
-        have, want = counted(data.shape[1], "column"), f"{whole.width:,}"
-        raise ValueError(f"The array has {have}, but the model was fitted to {want}.")
-    if whole.scale and data.is_sparse:
-        raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
-    rows = data.converted(partial(scaled, whole), len(whole.scale)) if whole.scale else data
-    return Seen(rows, lambda: ({}, ()), partial(array_sample, data))
+    rows = encoded_array(data, features)
+    gaps = array_gaps(data, features)  # before flags are spread, so that a NaN is rightly placed
+    return Seen(rows, lambda: gaps, lambda: observed(features, array_sample(data)))
 
 
 def array_sample(rows: Sources) -> Floats:

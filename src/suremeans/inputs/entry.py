@@ -16,16 +16,10 @@ from suremeans.backends.streamed.points import StreamedPoints
 from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
 from suremeans.inputs.checks import as_weights, checked_weights
-from suremeans.inputs.matrices import (
-    as_matrix,
-    as_rows,
-    center_type,
-    column_names,
-    is_dask,
-    is_stored,
-)
+from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
 from suremeans.inputs.opening import as_sources, parts_of
 from suremeans.inputs.sources import Sources
+from suremeans.inputs.stored import is_stored
 from suremeans.util.errors import INPUT_NAME
 from suremeans.util.scratch import Mapped
 from suremeans.util.threads import Threads

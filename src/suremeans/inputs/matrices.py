@@ -20,17 +20,6 @@ def is_dask(X: Any) -> bool:
     return hasattr(X, "__dask_graph__") and hasattr(type(X), "npartitions")
 
 
-def is_stored(X: Any) -> bool:
-    """Whether X reads its rows from elsewhere when it is sliced, as HDF5 and Zarr arrays do."""
-    if isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "columns") or is_dask(X):
-        return False
-    shape = getattr(X, "shape", None) or ()
-    if len(shape) != 2 or 0 in shape or not hasattr(X, "__getitem__"):
-        return False
-    first, again = as_matrix(X[0:1]), as_matrix(X[0:1])
-    return sparse.issparse(first) or not np.may_share_memory(first, again)
-
-
 def is_arrow(X: Any) -> bool:
     """The type is asked, because a pandas frame has an attribute for each of its columns."""
     return hasattr(type(X), "column_names")

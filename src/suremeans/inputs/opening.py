@@ -7,15 +7,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from suremeans.backends.cpu.rows import Rows, numbered
 from suremeans.backends.streamed.sources import ArraySource, Source
 from suremeans.inputs.array_files import read_array
-from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask, is_stored
+from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask
 from suremeans.inputs.paths import InputFile, expand
 from suremeans.inputs.sources import Copied, Sources
-from suremeans.util.arrays import RUN_VALUES, stacked
+from suremeans.inputs.stored import is_stored, stored_source
 from suremeans.util.errors import INPUT_NAME
 from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import Mapped
@@ -50,15 +49,16 @@ def as_sources(X: Any, limit: int) -> Sources:
     """The values as they are. Columns with names go in the order of the first part that has any."""
     order = ColumnOrder()
     if (parts := parts_of(X)) is None:
-        source = _in_memory(X, INPUT_NAME, order)
-        whole = source.X if isinstance(source, ArraySource) else X if order.names else None
+        source = _in_memory(X, INPUT_NAME, order, limit)
+        frame = X if order.names else None  # it is read where it lies; a stored array is not
+        whole = source.X if isinstance(source, ArraySource) else frame
         return Sources([source], limit, order.names, whole, may_join=True)
     if is_path(parts[0]):
         files = files_of(parts)
         sources = [source for file in files for source in _in_file(file, order, limit)]
         return Sources(_with_rows(sources, files[0].name), limit, order.names)
-    filled = (pair for pair in enumerate(parts) if getattr(pair[1], "shape", (1,))[0])
-    sources = [_in_memory(part, f"X[{at}]", order) for at, part in filled]
+    filled = ((at, part) for at, part in enumerate(parts) if np.shape(part)[:1] != (0,))
+    sources = [_in_memory(part, f"X[{at}]", order, limit) for at, part in filled]
     return Sources(_with_rows(sources, INPUT_NAME), limit, order.names)
 
 
@@ -70,6 +70,8 @@ def _with_rows(sources: list[Source], name: str) -> list[Source]:
 
 
 class ColumnOrder:
+    """Remembers the columns of the first part, which all the others must have too."""
+
     def __init__(self) -> None:
         self._first: tuple[str, list[Any]] | None = None
         self.names: list[Any] | None = None  # of the columns of the matrix, if they have any
@@ -84,31 +86,19 @@ class ColumnOrder:
         return order
 
 
-def _in_memory(part: Any, name: str, order: ColumnOrder) -> Any:
+def _in_memory(part: Any, name: str, order: ColumnOrder, limit: int) -> Any:
     if (own := column_names(part)) and (columns := order.arrange(name, own, own)) != own:
         part = part[columns]
     if found := frame_rows(part):
         return Copied(partial(_taken, found[0]), found[0].shape, found[1], name)
     if is_stored(part):
-        first = as_matrix(part[0:1])  # the stated type may be that of packed values
-        source = Copied(partial(_sliced, part), tuple(part.shape), first.dtype, name)
-        source.is_sparse = sparse.issparse(first)
-        return source
+        return stored_source(part, name, limit)
     return ArraySource(as_matrix(part), name)
 
 
 def _taken(frame: Rows, rows: Any) -> Any:
     ids = numbered(rows.start, rows.stop) if isinstance(rows, slice) else rows.astype(np.uint32)
     return frame.read(ids)[0]
-
-
-def _sliced(stored: Any, rows: Any) -> Any:
-    """Only slices are asked for, since they are all that every such library has."""
-    if isinstance(rows, slice):
-        return as_matrix(stored[rows])
-    windows = rows // max(1, RUN_VALUES // stored.shape[1])
-    groups = np.split(rows, np.flatnonzero(np.diff(windows)) + 1)
-    return stacked([_sliced(stored, slice(int(g[0]), int(g[-1]) + 1))[g - g[0]] for g in groups])
 
 
 def _in_file(file: InputFile, order: ColumnOrder, limit: int) -> list[Source]:

@@ -1,7 +1,7 @@
 """What each column was like in training, so that `predict` can name one that has gone wrong.
 
-New rows may well be one segment, or one month. So this looks only for what a broken export does,
-and no part of the training rows would: a column that is empty, stuck, or in other units.
+New rows may well be one month, or one shop. So this does not ask whether they are a fair sample. It
+looks only for what a broken export does: a column that is empty, stuck, or in other units.
 """
 
 from __future__ import annotations
@@ -19,10 +19,10 @@ from suremeans.util.types import Floats, Integers
 
 MOST_COLUMNS = 4096
 _FEWEST_ROWS, _MOST_ROWS, _MOST_VALUES = 10, 2048, 1 << 18
-_ROW_BYTES = 1 << 18  # of the memory limit: the system maps many pages to read one row of a file
+_ROW_BYTES = 1 << 18  # allowed for each, since the system maps many pages to read one row of a file
 _CHANCE = 1e-3  # that any column of ordinary rows is taken for a dead one
-_TAIL, _FACTOR = 0.05, 3
-_MANY_VALUES = 20
+_TAIL, _FACTOR = 0.05, 3  # other units put the usual size this many times beyond a tail
+_MANY_VALUES = 20  # a column with fewer may be a year or a branch, and rightly the same throughout
 _MOST_NAMED = 5
 
 
@@ -85,9 +85,9 @@ class Baseline:
 
     def warnings(self, values: Floats, features: Sequence[Feature]) -> tuple[str, ...]:
         """For the columns of these new rows that have moved."""
-        moves = (
-            list(self._moves(Baseline.of(values), _input_names(features))) if len(values) else []
-        )
+        if not len(values):
+            return ()
+        moves = list(self._moves(Baseline.of(values), _input_names(features)))
         more = [f"{len(moves) - _MOST_NAMED:,} more columns have moved."]
         return (*moves[:_MOST_NAMED], *more * (len(moves) > _MOST_NAMED))
 
@@ -102,6 +102,7 @@ class Baseline:
 def _move(
     then: ColumnSummary, now: ColumnSummary, old_count: int, count: int, chance: float
 ) -> str | None:
+    """How the column has moved, in words, if it has. The counts are of the rows checked."""
     checked = f"in all {count:,} rows that were checked"
     if not now.present:
         is_dead = _all_fall_in(then.present, old_count, count) < chance
@@ -119,7 +120,9 @@ def _move(
         low, median, high = (rounded(x, margin) for x in (then.low, now.median, then.high))
         return f"its median is {median}, and it ran from {low} to {high}"
     if now.distinct == 1 and then.distinct > max(_MANY_VALUES, then.present / 20):
-        return f"it is {rounded(now.median)} {checked}"
+        others = then.distinct - 1  # at least so many training rows had another value
+        is_stuck = _all_fall_in(others, then.present, now.present) < chance
+        return f"it is {rounded(now.median)} {checked}" if is_stuck else None
     return None
 
 
