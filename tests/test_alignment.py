@@ -69,3 +69,16 @@ def test_a_kept_number_keeps_its_rows(seed, metric):
         assert np.mean(after[before == number] == number) >= 1 / 4
     has_new = result.model.numbers[-1] >= 6
     assert has_new == any("no predecessor" in note for note in result.notes)
+
+
+def test_rows_that_a_neighbour_absorbs_still_count_as_the_old_clusters():
+    old = suremeans.Model.from_centers([[0.0, 0], [30, 0]], ["x", "y"])
+    # Of the 220 rows that the old model labels 1, 200 join cluster 0 and only 20 stay apart.
+    found, result = numbers([(12, 0), (18, 0), (44, 0)], [900, 200, 20], old, k=2)
+    assert found == [0, 0, 2]
+    assert "no longer used: 1." in result.notes[1]
+
+
+def test_a_new_segment_does_not_cost_its_neighbour_its_number(old):
+    found, result = numbers([A, B, C, (0, 90)], [100, 100, 100, 900], old)
+    assert (found, len(result.notes)) == ([0, 1, 2, 3], 1)

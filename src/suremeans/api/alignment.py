@@ -20,6 +20,7 @@ from suremeans.util.types import Floats, Integers
 # The common rows, as shares of the smaller cluster and of the larger. One half of a cluster that
 # is split in two can then keep its number, and a splinter cannot.
 _OF_SMALLER, _OF_LARGER = 1 / 2, 1 / 3
+_UNCHANGED = 2 / 3  # of the larger; below this, a kept number gets a note
 _MOST_NAMED = 10
 
 
@@ -35,19 +36,18 @@ def align(
     from scipy.optimize import linear_sum_assignment  # slow to import
 
     common, means = _compare(old, rows, labels, k, weights, threads)
-    sizes = common.sum(axis=1, keepdims=True)
+    sizes, are_near = common.sum(axis=1, keepdims=True), _are_near(old, means, threads)
     # The old model gives even a distant new segment to some centre. Those rows were never its own.
-    common = np.where(_are_near(old, means, threads), common, 0)
-    old_sizes = common.sum(axis=0)
+    old_sizes = common[are_near.any(axis=1)].sum(axis=0)
     smaller, larger = np.minimum(sizes, old_sizes), np.maximum(sizes, old_sizes)
-    may_pair = (common > _OF_SMALLER * smaller) & (common >= _OF_LARGER * larger)
+    may_pair = are_near & (common > _OF_SMALLER * smaller) & (common >= _OF_LARGER * larger)
     new, partner = linear_sum_assignment(common * may_pair, maximize=True)
     new, partner = new[may_pair[new, partner]], partner[may_pair[new, partner]]
 
     numbers = np.full(k, -1)
     numbers[new] = kept = old.numbers[partner]
     numbers[numbers < 0] = fresh = old.unused_number + np.arange(k - len(new))
-    changed = kept[common[new, partner] < 2 / 3 * larger[new, partner]]
+    changed = kept[common[new, partner] < _UNCHANGED * larger[new, partner]]
     return Alignment(numbers, tuple(_notes(fresh, np.setdiff1d(old.numbers, kept), changed)))
 
 
