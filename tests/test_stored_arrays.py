@@ -5,7 +5,9 @@ import tracemalloc
 import dask.array as da
 import h5py
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import reference
 import xarray
@@ -27,12 +29,13 @@ class OnlySlices:
         return self._convert(self._rows[rows])
 
 
-@pytest.fixture(params=["hdf5", "zarr", "only slices"])
+@pytest.fixture(params=["hdf5", "zarr", "arrow", "only slices"])
 def stored(request, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         yield {
             "hdf5": lambda: file.create_dataset("x", data=X),
             "zarr": lambda: zarr.create_array(tmp_path / "x", data=X, chunks=(2000, 64)),
+            "arrow": lambda: pa.table(list(X.T), list(map(str, range(64)))),
             "only slices": lambda: OnlySlices(X),
         }[request.param]()
 
@@ -56,6 +59,8 @@ def test_the_memory_limit_holds(stored):
         xarray.DataArray,
         lambda rows: xarray.DataArray(da.from_array(rows, 1000)),
         lambda rows: pl.Series("vectors", rows),
+        lambda rows: pl.Series("vectors", rows).arr.to_list(),
+        lambda rows: pd.Series(list(rows), index=range(5, 5 + len(rows))),
     ],
 )
 def test_small_ones_give_the_fit_of_the_array(wrap):
@@ -95,6 +100,12 @@ def test_the_table_job_has_the_default_limit(monkeypatch):
     assert peak < 8 << 20 < X.nbytes
     np.testing.assert_array_equal(labels, found.labels)
     np.testing.assert_allclose(found.centers[1], X[labels == 1].mean(axis=0, dtype=float))
+
+
+def test_arrow_tables_go_by_their_names():
+    table = pa.table({"a": [1, 2, 3], "b": [10.5, 20.5, 30.5]})
+    model = KMeans(1).fit([table, table.select(["b", "a"])])
+    assert model.cluster_centers_.tolist() == [[2, 20.5]]
 
 
 def test_slices_may_be_sparse():

@@ -1,6 +1,6 @@
 """An array as a model sees it. The columns have no names, so they go by position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,56 +26,59 @@ def encoded_array(rows: Sources, features: Sequence[Feature]) -> Sources:
         return rows
     if rows.is_sparse:
         raise ValueError("The model scales its columns, so it cannot take a sparse matrix.")
-    convert = partial(_filled, features, whole) if _can_lack(features) else partial(scaled, whole)
-    return rows.converted(convert, len(whole.scale))
+    return rows.converted(partial(_encoded, features, whole), len(whole.scale))
 
 
 def array_gaps(
     rows: Sources, features: Sequence[Feature]
 ) -> tuple[dict[str, int], tuple[str, ...]]:
-    """The filled cells of each column, and warnings, as for a table."""
+    """The filled cells of each column, and warnings, as for a table. A NaN is refused."""
     if not _can_lack(features):
         return {}, ()
-    absent, odd = np.zeros((2, len(features)), int)
+    absent, n_strays = np.zeros((2, len(features)), int)
     for X in rows.runs():
-        absent += np.isnan(observed(features, X)).sum(axis=0)
-        odd += [np.count_nonzero(_is_odd(*pair)) for pair in zip(features, X.T, strict=True)]
-    names = np.array([feature.name for feature in features], object)
+        for j, coded, strays in _faults(features, X):
+            absent[j] += np.count_nonzero(coded | strays)
+            n_strays[j] += np.count_nonzero(strays)
+    names = [str(feature.name) for feature in features]
     warnings = tuple(
-        f"Column {quoted(name)} has values other than 0 and 1. They count as missing."
-        for name in names[odd > 0]
+        f"Column {quoted(names[j])} has values other than 0 and 1. They count as missing."
+        for j in np.flatnonzero(n_strays)
     )
-    return dict(zip(names[absent > 0], absent[absent > 0].tolist(), strict=True)), warnings
+    return {names[j]: int(absent[j]) for j in np.flatnonzero(absent)}, warnings
 
 
 def observed(features: Sequence[Feature], X: Any) -> Any:
     """The rows, with NaN where a table's cell would count as missing."""
-    if not (len(X) and _can_lack(features)):
-        return X
-    X = np.array(X, np.float64, order="F")
-    for feature, column in zip(features, X.T, strict=True):
-        column[is_coded(column, getattr(feature, "codes", None)) | _is_odd(feature, column)] = (
-            np.nan
-        )
+    return _replaced(features, X, [np.nan] * len(features)) if len(X) else X
+
+
+def _encoded(features: Sequence[Feature], whole: Feature, X: Any) -> Floats:
+    fills = [f.shares[1] if isinstance(f, Category) else f.fill for f in features]
+    return scaled(whole, _replaced(features, X, fills))
+
+
+def _replaced(features: Sequence[Feature], X: Any, fills: Sequence[Any]) -> Any:
+    if _can_lack(features):
+        X = np.array(X, np.float64)
+        for j, coded, strays in _faults(features, X):
+            X[coded | strays, j] = fills[j]
     return X
+
+
+def _faults(features: Sequence[Feature], X: Any) -> Iterator[tuple[int, Any, Any]]:
+    """Each column that can lack values, where it has a code, and where a flag is something else."""
+    for j, feature in enumerate(features):
+        if _can_lack([feature]):
+            values = np.array(X[:, j], np.float64)
+            coded = is_coded(values, getattr(feature, "codes", None))
+            is_other = (values != 0) & (values != 1) & ~coded
+            yield j, coded, is_other & isinstance(feature, Category)
 
 
 def _can_lack(features: Sequence[Feature]) -> bool:
     """Whether a finite number can stand for a missing value."""
     return any(isinstance(f, Category) or getattr(f, "codes", None) for f in features)
-
-
-def _is_odd(feature: Feature, values: Any) -> Any:
-    """Where a flag is neither 0, 1 nor a code."""
-    if not isinstance(feature, Category):
-        return False
-    return (values != 0) & (values != 1) & ~is_coded(values, feature.codes)
-
-
-def _filled(features: Sequence[Feature], whole: Feature, X: Any) -> Floats:
-    fills: Any = [f.shares[1] if isinstance(f, Category) else f.fill for f in features]
-    is_absent = np.isnan(observed(features, X)) & np.isfinite(X)  # a true NaN is refused later
-    return scaled(whole, np.where(is_absent, np.array(fills, np.float64), X))
 
 
 def _are_others(names: list[Any], features: Sequence[Feature]) -> bool:

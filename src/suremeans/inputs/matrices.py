@@ -49,6 +49,8 @@ def as_matrix(X: Any) -> Any:
     elif np.ma.is_masked(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     X = X if sparse.issparse(X) else np.asarray(X.to_numpy() if _is_frame(X, "polars") else X)
+    if X.dtype == object and X.ndim == 1 and len(X) and np.ndim(X[0]) == 1:  # a column of lists
+        X = np.stack(X)
     if X.ndim != 2:
         advice = " Reshape your data with reshape(-1, 1) for one column, or (1, -1) for one row."
         raise ValueError(f"Expected 2D array, got {X.ndim}D array instead.{advice * (X.ndim < 2)}")

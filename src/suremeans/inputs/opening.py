@@ -11,7 +11,7 @@ import numpy as np
 from suremeans.backends.cpu.rows import Rows, numbered
 from suremeans.backends.streamed.sources import ArraySource, Source
 from suremeans.inputs.array_files import read_array
-from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_dask
+from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_arrow, is_dask
 from suremeans.inputs.paths import InputFile, expand
 from suremeans.inputs.sources import Copied, Sources
 from suremeans.inputs.stored import is_stored, stored_source
@@ -50,7 +50,7 @@ def as_sources(X: Any, limit: int) -> Sources:
     order = ColumnOrder()
     if (parts := parts_of(X)) is None:
         source = _in_memory(X, INPUT_NAME, order, limit)
-        frame = X if order.names else None  # it is read where it lies; a stored array is not
+        frame = X if order.names and not is_stored(X) else None
         whole = source.X if isinstance(source, ArraySource) else frame
         return Sources([source], limit, order.names, whole, may_join=True)
     if is_path(parts[0]):
@@ -88,7 +88,7 @@ class ColumnOrder:
 
 def _in_memory(part: Any, name: str, order: ColumnOrder, limit: int) -> Any:
     if (own := column_names(part)) and (columns := order.arrange(name, own, own)) != own:
-        part = part[columns]
+        part = part.select(columns) if is_arrow(part) else part[columns]
     if found := frame_rows(part):
         return Copied(partial(_taken, found[0]), found[0].shape, found[1], name)
     if is_stored(part):

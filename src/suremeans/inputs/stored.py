@@ -6,15 +6,17 @@ import numpy as np
 from scipy import sparse
 
 from suremeans.backends.memory import DEFAULT_LIMIT
-from suremeans.inputs.matrices import as_matrix, is_dask
+from suremeans.inputs.matrices import as_matrix, is_arrow, is_dask
 from suremeans.inputs.sources import Copied
 from suremeans.util.arrays import RUN_VALUES, stacked
 
 
 def is_stored(X: Any) -> bool:
     """A tensor or a labelled array may only wrap memory. Two of its slices then share that."""
-    if isinstance(X, np.ndarray) or sparse.issparse(X) or hasattr(X, "columns") or is_dask(X):
+    if isinstance(X, np.ndarray) or sparse.issparse(X) or is_dask(X):
         return False
+    if hasattr(X, "columns"):  # other frames are read where they lie
+        return is_arrow(X) and 0 not in X.shape
     shape = getattr(X, "shape", None) or ()
     if len(shape) != 2 or 0 in shape or not hasattr(X, "__getitem__"):
         return False
@@ -41,7 +43,8 @@ class _Reader:
 
     def __init__(self, X: Any, chunk_rows: int) -> None:
         self._X, self._chunk_rows = X, chunk_rows
-        self._forget()
+        self._held: Any = None  # the rows from `_start` to `_stop`
+        self._start = self._stop = 0
 
     def __call__(self, rows: Any) -> Any:
         """A slice of the rows, or those with these numbers, which are in order."""
@@ -64,5 +67,4 @@ class _Reader:
         return run
 
     def _forget(self) -> None:
-        self._held: Any = None
-        self._start = self._stop = 0
+        self._held, self._start, self._stop = None, 0, 0
