@@ -5,7 +5,9 @@ import tracemalloc
 import dask.array as da
 import h5py
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import reference
 import xarray
@@ -27,12 +29,13 @@ class OnlySlices:
         return self._convert(self._rows[rows])
 
 
-@pytest.fixture(params=["hdf5", "zarr", "only slices"])
+@pytest.fixture(params=["hdf5", "zarr", "arrow", "only slices"])
 def stored(request, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         yield {
             "hdf5": lambda: file.create_dataset("x", data=X),
             "zarr": lambda: zarr.create_array(tmp_path / "x", data=X, chunks=(2000, 64)),
+            "arrow": lambda: pa.table(list(X.T), list(map(str, range(64)))),
             "only slices": lambda: OnlySlices(X),
         }[request.param]()
 
@@ -56,6 +59,8 @@ def test_the_memory_limit_holds(stored):
         xarray.DataArray,
         lambda rows: xarray.DataArray(da.from_array(rows, 1000)),
         lambda rows: pl.Series("vectors", rows),
+        lambda rows: pl.Series("vectors", rows).arr.to_list(),
+        lambda rows: pd.Series(list(rows), index=range(5, 5 + len(rows))),
     ],
 )
 def test_small_ones_give_the_fit_of_the_array(wrap):
@@ -66,6 +71,41 @@ def test_small_ones_give_the_fit_of_the_array(wrap):
     one, other = (suremeans.fit_table(given, 4, scale="standard") for given in (rows, wrap(rows)))
     assert one.centers == other.centers
     np.testing.assert_array_equal(one.model.baseline.summaries, other.model.baseline.summaries)
+
+
+class Chunked(OnlySlices):
+    chunks, decoded = (25_000, 64), 0
+
+    def __getitem__(self, rows):
+        self.decoded += (rows.stop - 1) // 25_000 - rows.start // 25_000 + 1
+        return super().__getitem__(rows)
+
+
+def test_a_pass_does_not_decode_a_chunk_again_and_again():
+    found = suremeans.fit_table(stored := Chunked(X), 2, effort=1)
+    assert stored.decoded < 20  # of three chunks, for the fit, the means and the baseline
+    expected = suremeans.fit_table(X, 2, effort=1)
+    assert found.centers == expected.centers
+    np.testing.assert_array_equal(found.model.baseline.summaries, expected.model.baseline.summaries)
+
+
+def test_the_table_job_has_the_default_limit(monkeypatch):
+    monkeypatch.setattr("suremeans.inputs.data.DEFAULT_LIMIT", 8 << 20)
+    suremeans.fit_table(OnlySlices(X[:30_000]), 2, effort=1)  # loads the kernels
+    tracemalloc.start()
+    found = suremeans.fit_table(OnlySlices(X), 2, effort=1)
+    labels = found.model.predict(OnlySlices(X))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 << 20 < X.nbytes
+    np.testing.assert_array_equal(labels, found.labels)
+    np.testing.assert_allclose(found.centers[1], X[labels == 1].mean(axis=0, dtype=float))
+
+
+def test_arrow_tables_go_by_their_names():
+    table = pa.table({"a": [1, 2, 3], "b": [10.5, 20.5, 30.5]})
+    model = KMeans(1).fit([table, table.select(["b", "a"])])
+    assert model.cluster_centers_.tolist() == [[2, 20.5]]
 
 
 def test_slices_may_be_sparse():
