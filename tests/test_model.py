@@ -49,6 +49,16 @@ def test_version_1_still_opens():
     np.testing.assert_allclose(prediction.distances**2, [0, 1, 1.125])
 
 
+def test_version_2_still_opens():
+    model = suremeans.load(VERSION_1.with_name("version2.model"))
+    rows = pl.DataFrame({"age": [25, 65, -999], "member": ["False", "True", "True"]})
+    prediction = model.assign(rows)
+    assert (prediction.labels.tolist(), prediction.filled) == ([1, 0, 0], {"age": 1})
+    assert model.unused_number == 3
+    dead = pl.DataFrame({"age": [0] * 30, "member": [0, 1] * 15})
+    assert 'Column "age" has moved' in model.assign(dead).warnings[0]
+
+
 def test_a_model_of_bare_centres(tmp_path):
     X = reference.blobs(np.random.default_rng(0), 50, 3, dtype=np.float32)
     for names in None, ["a", "b", "c"]:

@@ -82,3 +82,10 @@ def test_a_few_rows_may_all_have_the_commonest_value():
     model = suremeans.fit_table(counts, 2).model
     capped = counts[counts[:, 0] == 255]
     assert (moved(model, capped[:12]), moved(model, capped[:400])) == ([], ["x[0]"])
+
+
+def test_a_dead_embedding_is_named():
+    vectors = np.random.default_rng(0).normal(size=(200, 384))
+    model = suremeans.fit_table(pl.DataFrame({"text": vectors[:100]}), 2).model
+    assert moved(model, pl.DataFrame({"text": vectors[100:]})) == []
+    assert moved(model, pl.DataFrame({"text": vectors[100:] / 1000}))[:2] == ["text[0]", "text[12]"]

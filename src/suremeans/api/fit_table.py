@@ -101,4 +101,6 @@ def fit_table(
     job = Job(k, options, settings, metric, align_to, seed, certify)
     data = open_data(data, options.missing, needs_all=job.needs_all_rows)
     found = segment(data, job, Resources(Threads(n_threads)), callback)
-    return replace(found, labels=np.asarray(found.labels), distances=np.asarray(found.distances))
+    labels = np.asarray(found.labels)  # a map of a temporary file, unlike its owner, can be pickled
+    choice = found.choice and replace(found.choice, labels=labels)
+    return replace(found, labels=labels, distances=np.asarray(found.distances), choice=choice)

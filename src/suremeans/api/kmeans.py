@@ -54,7 +54,7 @@ class KMeans(Clusterer):
         Has no effect: there is one algorithm, and it always prunes.
     n_threads : int or None, default=None
         The most threads to use. By default, the least that CPU affinity, the container's quota,
-        ``OMP_NUM_THREADS`` and ``NUMBA_NUM_THREADS`` allow.
+        ``OMP_NUM_THREADS``, ``NUMBA_NUM_THREADS``, threadpoolctl and a PyTorch worker allow.
     effort : "auto", "textbook" or int from 1 to 9, default="auto"
         How hard to search. Each level has a few times the budget of the one before. "textbook" is
         the seeding followed by Lloyd and nothing else. "auto" is 4, or "textbook" if `init` gives

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -93,7 +93,7 @@ class Segmentation:
     table: TableRuns | None
     sizes: Integers
     masses: Floats  # the weight of each cluster
-    means: Floats  # see `observed_means`
+    means: Floats = field(repr=False)  # see `observed_means`
     notes: tuple[str, ...] = ()
 
     @property

@@ -24,11 +24,6 @@ def nearest(centers: Floats, piece: Piece) -> Assignment:
     return piece.shard.nearest(centers)
 
 
-def finite_rows(piece: Piece) -> Any:
-    piece.shard.rows.require_finite()
-    return piece.block.X
-
-
 def cost(centers: Floats, piece: Piece) -> float:
     return piece.shard.cost(centers)
 

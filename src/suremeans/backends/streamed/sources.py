@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from suremeans.backends.cpu.rows import Rows, numbered
 from suremeans.util.errors import INPUT_NAME
 from suremeans.util.types import Floats
 
@@ -60,21 +59,6 @@ def _sparse_row_bytes(X: Any) -> float:
     runs = (np.diff(ends[at : at + _RUN + 1]).astype(float) for at in range(0, n, _RUN))
     length = (nnz / max(n, 1) + sum(run @ run for run in runs) / max(nnz, 1)) / 2
     return float(8 + length * (X.dtype.itemsize + X.indices.itemsize))
-
-
-class RowsSource:
-    """Rows that cannot be sliced where they lie, such as those of a data frame."""
-
-    def __init__(self, rows: Rows, dtype: np.dtype[Any], name: str) -> None:
-        self._rows, self.shape, self.dtype, self.name = rows, rows.shape, dtype, name
-        self.row_bytes: float = rows.shape[1] * dtype.itemsize
-
-    def blocks(self, most_rows: int, most_bytes: int) -> Iterator[Block]:
-        size = max(1, min(most_rows, int(most_bytes / self.row_bytes / 2)))
-        for start in range(0, self.shape[0], size):
-            ids = numbered(start, min(start + size, self.shape[0]))
-            block = self._rows.take(ids) if self._rows.in_place else self._rows.read(ids)[0]
-            yield Block(block, None, start)
 
 
 def require_one_each(shape: tuple[int, ...], n: int) -> None:

@@ -24,16 +24,17 @@ _CHANCE = 1e-3  # that any column of ordinary rows is taken for a dead one
 _TAIL, _FACTOR = 0.05, 3  # other units put the usual size this many times beyond a tail
 _MANY_VALUES = 20  # a column with fewer may be a year or a branch, and rightly the same throughout
 _MOST_NAMED = 5
+_WIDE, _FEW_PLACES = 200, 32  # an embedding goes wrong as a whole, so a few of its places tell
 
 
 def input_width(features: Sequence[Feature]) -> int:
     return sum(f.width if isinstance(f, Vector) else 1 for f in features)
 
 
-def _input_names(features: Sequence[Feature]) -> Iterator[str]:
+def _input_names(features: Sequence[Feature], places: slice) -> Iterator[str]:
     for f in features:
         if isinstance(f, Vector):
-            yield from (f"{f.name or 'x'}[{j}]" for j in range(f.width))
+            yield from (f"{f.name or 'x'}[{j}]" for j in range(f.width)[places])
         else:
             yield f.name
 
@@ -87,8 +88,11 @@ class Baseline:
         """For the columns of these new rows that have moved."""
         if not len(values):
             return ()
-        moves = list(self._moves(Baseline.of(values), _input_names(features)))
-        more = [f"{len(moves) - _MOST_NAMED:,} more columns have moved."]
+        is_wide = len(features) == 1 and values.shape[1] > _WIDE
+        places = slice(None, None, values.shape[1] // _FEW_PLACES if is_wide else 1)
+        then, names = Baseline(self.count, self.summaries[places]), _input_names(features, places)
+        moves = list(then._moves(Baseline.of(values[:, places]), names))
+        more = [f"{len(moves) - _MOST_NAMED:,} more of the columns that were checked have moved."]
         return (*moves[:_MOST_NAMED], *more * (len(moves) > _MOST_NAMED))
 
     def _moves(self, new: Baseline, names: Iterator[str]) -> Iterator[str]:
