@@ -89,6 +89,7 @@ TOPS = {
         NAMES,
         "row 4; skipped rows 1-2",
     ),
+    "old years": ("name,1850,1990\n", ["name", "1850", "1990"], "row 1"),
     "Eurostat's sheets": (
         "TIME,2019,2020\nGEO,,\n",
         ["TIME GEO", "2019", "2020"],
@@ -148,6 +149,8 @@ def test_tables_of_text(read):
     assert read(pd.DataFrame(rows, columns=NAMES).to_csv()).cells.columns == ["column_1", *NAMES]
     people = pd.DataFrame({"who": [f"P{i}" for i in range(9)], "what": list("abcdefghi")})
     assert read(people.to_csv()).cells.shape == (9, 3)
+    sorted_rows = [["vaccine", "well"]] * 120 + [["placebo", "ill"]]
+    assert rows_of(read(lines(sorted_rows))) == sorted_rows
     ticks = [["Tea", "Milk"], ["Tea", ""], ["", "Milk"]] * 5
     assert rows_of(read("Tea,Milk\n" + lines(ticks))) == ticks
 
@@ -196,6 +199,19 @@ def test_a_level_called_total_is_data(read):
     assert rows_of(read(HEADER + lines(rows))) == rows
 
 
+@pytest.mark.parametrize("level", ["Average", "Total", "Population, total", "Notes"])
+def test_a_level_that_a_sorted_table_starts_or_ends_in_is_data(read, level):
+    rows = [["Poor", x, y] for _, x, y in ROWS * 4] + [[level, x + "000", x] for _, x, _ in ROWS]
+    rows[-1][1:] = rows[-3][1:] = "", ""
+    for order in rows, rows[::-1]:
+        assert rows_of(read(HEADER + lines([f'"{a}"', x, y] for a, x, y in order))) == order
+
+
+def test_a_last_row_called_average_must_hold_the_means(read):
+    assert rows_of(read(f"{HEADER}{BODY}Average,{np.mean(X):.0f},{np.mean(Y):.1f}\n")) == ROWS
+    assert rows_of(read(f"{HEADER}{BODY}Average,120,8.5\n")) == [*ROWS, ["Average", "120", "8.5"]]
+
+
 def test_a_total_with_no_label_gets_advice_that_works(read):
     content = f"{HEADER}{BODY}World,{SUMS}\n\nSource: an office\nMade up\n"
     with pytest.raises(ValueError, match=r"(?s)row 32: .*footer 3 to leave.*footer 2 if it is"):
@@ -232,6 +248,19 @@ SPACED = {
 def test_separators(read, case):
     table = read(SPACED[case])
     assert (table.cells.columns, rows_of(table)) == (NAMES, ROWS)
+
+
+def test_a_comma_in_quotes_parts_nothing(read):
+    rows = [[f"{name}, Ohio", x, y] for name, x, y in ROWS]
+    assert rows_of(read(lines([NAMES, *([x, y, f'"{a}"'] for a, x, y in rows)], " "))) == [
+        [x, y, name] for name, x, y in rows
+    ]
+    assert read("spray,n\n" + '"2,4-D",\nnone,3\nlime,4\n' * 3).cells.shape == (9, 2)
+
+
+def test_a_cell_of_many_lines_does_not_decide_the_separator(read):
+    frame = pd.DataFrame({"n": X[:9], "v": list(rng.normal(size=(9, 900)))})
+    assert read(frame.to_csv(index=False)).cells.shape == (9, 2)
 
 
 def test_tabs_keep_empty_cells_and_spaces(read):

@@ -69,6 +69,7 @@ def every_tenth(values, code):
         (AGES * 100, 99_999),
         (AGES % 5 + 1, 99),
         (AGES % 5 + 1, -9),
+        (AGES * 100, -222_222_222),
     ],
 )
 def test_a_code_counts_as_missing_and_is_remembered(learn, values, code):
@@ -122,6 +123,33 @@ def test_the_marks_of_statistical_offices(learn):
     found = learn({"a": with_cells(map(str, AGES), marks), "b": X})
     np.testing.assert_array_equal(found.columns[0].values[:], with_cells(AGES, values))
     assert found.notes == ('Flags were dropped from 3 numbers, such as "28080 e", in "a".',)
+
+
+def test_the_marks_of_the_us_census(learn):
+    marks = {0: "N", 1: "**", 2: "*****", 3: "(X)", 4: "250,000+", 5: "2,500-"}
+    values = dict(zip(marks, [*[np.nan] * 4, 250_000, 2500], strict=True))
+    stars = ["*" * int(1 + age % 3) for age in AGES]
+    found = learn({"a": with_cells(map(str, AGES * 1000), marks), "stars": stars})
+    np.testing.assert_array_equal(found.columns[0].values[:], with_cells(AGES * 1000, values))
+    assert found.encoded.features[1].levels == ["*", "**", "***"]
+
+
+def test_numbered_answers_are_levels(learn, tmp_path):
+    found = learn({"a": with_cells(["0_no"] * N, {9: "1_yes"}), "b": X})
+    assert found.encoded.features[0].levels == ["0_no", "1_yes"]
+    path = tmp_path / "t.arff"
+    path.write_text("@relation r\n@attribute region {1,2,3}\n@data\n" + "1\n3\n2\n?\n" * 5)
+    found = learning.learn(open_data(str(path), ()), learning.ColumnOptions())
+    assert found.encoded.features[0].levels == ["1", "2", "3"]
+
+
+def test_a_value_too_large_to_square_is_named(learn):
+    table = {"b": X, "a": with_cells(AGES, {250: -1e200})}
+    with pytest.raises(ValueError, match=r't.csv, row 252, column "a": the value is so large'):
+        learn(table, scale="robust")
+    with pytest.raises(ValueError, match='row 250, column "a"'):
+        model_of(learn({"a": AGES})).predict(pl.DataFrame(table))
+    assert learn(table, scale="robust", missing=["-1e200"]).encoded.filled == {"a": 1}
 
 
 @pytest.mark.parametrize("cell", ["5k", "12 m", "5 bn", "3 kg", "1O"])
@@ -302,6 +330,7 @@ def test_a_second_column_of_lists_needs_a_choice(learn, other):
 def test_short_lists_and_tags_do_not_take_over(learn):
     rare = with_cells([None] * N, {row: VECTORS[row].tolist() for row in range(0, N, 9)})
     assert "mostly empty" in learn({"age": AGES, "v": rare}, "parquet").handling["v"]
+    assert "same list" in learn({"age": AGES, "v": VECTORS[[0] * N]}, "parquet").handling["v"]
     table = {"age": AGES, "at": VECTORS[:, :2] * 1e5, "tags": TAGS, "tokens": TOKENS}
     found, measures = learn(table, "parquet"), np.column_stack([AGES, VECTORS[:, :2]])
     np.testing.assert_allclose(matrix(found), (measures - measures.mean(0)) / measures.std(0))

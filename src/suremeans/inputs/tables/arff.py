@@ -1,4 +1,4 @@
-"""Weka's ARFF files, with every cell kept as text."""
+"""Weka's ARFF files. Cells are kept as text, or as the levels that the file declares."""
 
 import re
 from dataclasses import replace
@@ -25,7 +25,12 @@ def read_arff(file: InputFile, reading: Reading) -> Table:
         content = arff.loads(text)
     except (arff.ArffException, ValueError) as error:
         raise ValueError(f"{file.name} cannot be read as ARFF: {error}") from None
-    schema = {name: pl.String for name, _ in content["attributes"]}
+    schema = {
+        name: pl.Enum(list(dict.fromkeys(filter(None, kind))))
+        if isinstance(kind, list)
+        else pl.String
+        for name, kind in content["attributes"]
+    }
     table = from_frame(pl.DataFrame(content["data"], schema, orient="row"), file.name, 1)
     style = Style(decimal=".", decimal_is_given=True)
     return replace(table, style=style, notes=encoding_notes(file, encoding, reading.encoding))

@@ -19,16 +19,18 @@ MISSING = (
     *("#n/a", "#na", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"),
     *(":", "..", "...", "\u2026", "[x]", "[c]", "[z]", "(x)", "(na)"),  # of statistical offices
 )
+_NO_NUMBER = ("N", "*", "**", "***", "*****")  # the US Census's; in text they are levels
 _SAMPLE = 1000
 
 # These patterns mean the same to Python and to polars.
 _MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|CHF|EUR|USD|GBP)"
-_WORD = "[^0-9 .,()+-][^0-9]{0,9}?"
+_WORD = "[^0-9 _.,()+-][^0-9]{0,9}?"
 _FLAGGED_GAP = "^: ?[a-z@ ]{1,6}$"
 # Eurostat's flags, which it writes in this order: "28080 e" is an estimate.
 _LETTERS = "(?:b?c?d?e?f?i?p?r?s?u?|n|z)"
 _FLAG = rf"(?: {_LETTERS}| ?[(\[]{_LETTERS}[)\]]| ?[*\u2020\u2021]{{1,3}})"
 _FLAGGED = rf"^(.*[0-9%]){_FLAG}$"
+_CAPPED = "^([0-9,]+,[05]00)[-+]$"  # "250,000+" and "2,500-" in the US Census
 _TIMES = ("s", "d")  # units that are also flags
 _ROUGHLY = "^([-+]?)[~\u2248] ?"
 
@@ -216,12 +218,14 @@ def _parse(text: pl.Series, decimal: str, missing: Sequence[str], known: str | N
     plain = text if decimal == "." else text.str.replace_many({".": "?", ",": "."})
     parsed = plain.str.strip_chars().cast(pl.Float64, strict=False)
     values, odd = parsed.to_numpy(writable=True), parsed.is_null().arg_true()
-    odd = odd.filter(~is_missing(text.gather(odd), missing))
+    odd = odd.filter(~is_missing(text.gather(odd), [*missing, *_NO_NUMBER]))
     rows = odd.to_numpy()
     if not (len(rows) or known):
         return Numbers(values, rows)
 
     bare, spelled = np.flatnonzero(np.nan_to_num(values)), tidy(text.gather(odd))
+    if (values >= 1000).any():  # beside 48210, these are neither bands nor a ledger's minus
+        spelled = spelled.str.replace(_CAPPED, "${1}*")
     is_timed = known in _TIMES
     if known is None and not len(bare):
         is_timed = spelled.str.contains(f" ({'|'.join(_TIMES)})$").all()

@@ -16,7 +16,7 @@ from suremeans.inputs.tables.statistics import Statistics
 _NINES = [float("9" * n + end) for n in range(2, 13) for end in ("", ".9", ".99")]
 _LIMITS = [2**15 - 1, 2**31 - 1, 1e20, 1e30, 9.969209968386869e36, 3.4028235e38]  # of file formats
 _NEAR_NINES = [10**n - less for n in range(2, 10) for less in (2, 3, 4)]
-_REPEATS = [int(digit * n) for digit in "5678" for n in range(2, 10)]
+_REPEATS = [int(digit * n) for digit in "5678" for n in range(2, 10)] + [222222222, 333333333]
 _ROUND = [digit * 10**n for digit in range(1, 10) for n in range(2, 5)]
 # Few measurements are spelled like the first kind. The second kind needs more evidence.
 _PLAIN = {s * code for code in _NINES + _LIMITS for s in (1, -1)} | {-(2**15), -(2**31), -999.25}

@@ -63,7 +63,9 @@ class ColumnTypes:
         data = [row for row in rows if any(cells.is_number(row[j]) for j in self.numeric)] or rows
         self._copies = collections.Counter(data)
         self._counts = [collections.Counter(filled(column)) for column in zip(*data, strict=True)]
-        self.categories = {j for j, counts in enumerate(self._counts) if _are_levels(counts)}
+        self._levelled = {
+            j for j, counts in enumerate(self._counts) if _are_levels(counts, len(data))
+        }
 
     def judged(self, row: Row) -> tuple[str, ...]:
         """The row's first cells, trimmed, and as many as the others have."""
@@ -93,13 +95,15 @@ class ColumnTypes:
                     words.add(cell)
             elif cells.is_word(cell) and j in self._dated:
                 likeness.append(_starts_with_digit(cell))
-            elif cells.is_word(cell) and j in self.categories:
+            elif cells.is_word(cell) and j in self._levelled:
                 likeness.append(is_seen)
         if self._has_full_lead and not row[self.lead]:
             likeness.append(False)
         return Fit(numbers, len(words), likeness.count(True), likeness.count(False))
 
 
-def _are_levels(counts: collections.Counter[str]) -> bool:
+def _are_levels(counts: collections.Counter[str], n_rows: int) -> bool:
+    """One level among gaps may be a tick box, which repeats the name of its column."""
     repeated = [count for count in counts.values() if count > 1]
-    return len(repeated) > 1 and sum(repeated) > 0.75 * counts.total()
+    is_ticked = len(repeated) == 1 and counts.total() < n_rows
+    return not is_ticked and sum(repeated) > 0.75 * counts.total()

@@ -27,6 +27,7 @@ from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats, Integers
 
 _MOST_UNSEEN = 1000  # that are remembered for each column
+_MOST_SQUARED = 1e153
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Gaps:
     def __init__(self) -> None:
         self._absent: dict[str, int] = {}
         self._unseen: dict[str, list[str]] = {}
-        self._n_rows = self._n_blank = self._first_blank = 0
+        self.n_rows = self._n_blank = self._first_blank = 0
 
     def add(self, columns: Sequence[Column]) -> None:
         for column in columns:
@@ -66,9 +67,9 @@ class Gaps:
                 self._unseen[name] = sorted(unseen)[:_MOST_UNSEEN]
         blank = np.flatnonzero(np.logical_and.reduce([column.absent for column in columns]))
         if len(blank) and not self._n_blank:
-            self._first_blank = self._n_rows + int(blank[0])
+            self._first_blank = self.n_rows + int(blank[0])
         self._n_blank += len(blank)
-        self._n_rows += len(columns[0].absent)
+        self.n_rows += len(columns[0].absent)
 
     @property
     def filled(self) -> dict[str, int]:
@@ -114,7 +115,7 @@ class EncodedTable:
             columns = [self._read(run, *named) for named in self._features]
             if len(ids := self._ids[(rows.start <= self._ids) & (self._ids < rows.stop)]):
                 self._sampled.append(np.hstack([c.observed(ids - rows.start) for c in columns]))
-            for X in encoded_runs(columns, self._gaps, self._table.memory_limit):
+            for X in encoded_runs(columns, self._gaps, self._table):
                 yield Block(X, None, 0)
 
     def _read(self, run: Table, name: str, feature: Feature) -> Column:
@@ -177,16 +178,33 @@ def read_levels(column: pl.Series, feature: Category, missing: Sequence[str]) ->
     return Column(feature, levels, levels < 0, unseen)
 
 
-def encoded_runs(columns: Sequence[Column], gaps: Gaps, limit: int) -> Iterator[Floats]:
+def encoded_runs(
+    columns: Sequence[Column], gaps: Gaps, table: TableRuns, weights: Any = None
+) -> Iterator[Floats]:
     """The matrix, in runs of rows that stay in the cache while every column is written."""
     if strays := [column.strays for column in columns if column.strays]:
         raise refusal(strays)
-    width = sum(column.feature.width for column in columns)
+    width, limit = sum(column.feature.width for column in columns), table.memory_limit
     step = max(1, min(8192, (run_bytes(limit) or limit) // (32 * width)))
     for start in range(0, len(columns[0].absent), step):
-        gaps.add(parts := [column.part(slice(start, start + step)) for column in columns])
+        rows = slice(start, start + step)
+        gaps.add(parts := [column.part(rows) for column in columns])
         encoded = list(map(_encode, parts))
+        for part, values in zip(parts, encoded, strict=True):
+            for index in _too_large(values, 1 if weights is None else weights[rows])[:1]:
+                name, row = table.place(gaps.n_rows - len(values) + index)
+                raise ValueError(
+                    f"{name}, row {row}, column {quoted(str(part.feature.name))}: the value is so "
+                    "large that squared distances overflow. Correct it, or name it with --missing."
+                )
         yield np.concatenate(encoded, axis=1, dtype=np.float64) if encoded[1:] else encoded[0]
+
+
+def _too_large(values: Floats, weights: Any) -> list[int]:
+    """The rows that count, and whose squares would overflow."""
+    if float(max(values.max(), -values.min())) <= _MOST_SQUARED:
+        return []
+    return np.flatnonzero((abs(values).max(axis=1) > _MOST_SQUARED) & (weights > 0)).tolist()
 
 
 def _encode(column: Column) -> Floats:

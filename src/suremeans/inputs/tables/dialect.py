@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,6 +18,8 @@ from suremeans.util.text import quoted
 
 SPACES = " "  # as a separator: any run of spaces and tabs
 _SEPARATORS = "\t;,|\x01"  # in order of preference; the last is Hive's
+_BARE = rf"[^\s{_SEPARATORS}]"  # what cannot touch a quoted cell
+_QUOTED = re.compile(rf'(?<!{_BARE})"[^"]*(?:""[^"]*)*(?:"(?!{_BARE})|\Z)')
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ def _with_spaces(line: str) -> str:
 def find_dialect(head: Sequence[str], name: str, reading: Reading) -> Dialect:
     """From a file's first lines."""
     comments = next((i for i, line in enumerate(head) if line.strip()[:1] not in ("", "#")), 0)
-    start = head[max(0, comments - 1) :][:HEAD_ROWS]  # the last comment may be the header
+    # What is in quotes says nothing of the separator. The last comment may be the header.
+    masked = _QUOTED.sub('"text"', "".join(head[max(0, comments - 1) :]))
+    start = list(itertools.islice(io.StringIO(masked, newline=""), HEAD_ROWS))
     declared = re.match(r'"?sep=([^"\r\n])', "".join(head[:1]))  # as Excel allows
     separator = reading.separator or (declared[1] if declared else _separator(start))
     text = "".join(start)
@@ -179,7 +184,7 @@ def _refuse_wrapped(rows: Sequence[Row], name: str) -> None:
         inner = list(_cells_within(lone, separator))
         is_all = _usual_width(inner)[1] > len(rows) / 2 and separator in rows[0][0]
         width, count = _usual_width(row for row in inner if any(map(cells.is_number, row)))
-        if is_all or (count > 2 and width == _usual_width(rows)[0]):
+        if is_all or (count > 2 and 2 < width == _usual_width(rows)[0]):
             which = "each line" if is_all else f"a line such as {quoted(separator.join(inner[0]))}"
             raise ValueError(
                 f"{name}: {which} is one quoted cell, with its {separator!r} inside the quotes. "

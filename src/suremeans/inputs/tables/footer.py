@@ -1,7 +1,7 @@
 """The footer is in the rows below the last that fits the columns' types."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from suremeans.inputs.tables import cells
 from suremeans.inputs.tables.column_types import ColumnTypes, Row, filled
@@ -16,12 +16,15 @@ _REMARK = re.compile(r"^[\W_]|: ")
 
 
 def _row(table: Table, index: int, types: ColumnTypes) -> Row:
-    return types.judged(["" if cell is None else str(cell) for cell in table.cells.row(index)])
+    row = table.cells.row(index) if index >= 0 else ()
+    return types.judged(["" if cell is None else str(cell) for cell in row])
 
 
-def _label(row: Row, types: ColumnTypes) -> str:
-    """The first cell, unless it is one of its column's usual values."""
-    return next(("" if types.values(j)[c] > 1 else c for j, c in enumerate(row) if c), "")
+def _label(row: Row, types: ColumnTypes, above: Row) -> str:
+    """The first cell, unless it is a level. In a sorted table, only a row `above` shows that."""
+    j, cell = next(((j, cell) for j, cell in enumerate(row) if cell), (0, ""))
+    is_level = types.values(j)[cell] > 1 or (above[j] == cell and types.fit(above).numbers)
+    return "" if is_level else cell
 
 
 def end_of_data(table: Table, types: ColumnTypes) -> int:
@@ -29,31 +32,37 @@ def end_of_data(table: Table, types: ColumnTypes) -> int:
     n = len(table.cells)
     for index in range(n - 1, max(-1, n - 1 - _MOST_ROWS), -1):
         row = _row(table, index, types)
-        fit, label = types.fit(row), _label(row, types)
+        fit, label = types.fit(row), _label(row, types, _row(table, index - 1, types))
         is_labelled = any(kind.search(label) for kind in (_HEADING, _AVERAGE, _SUMMARY))
         if types.is_wide(row) and len(fit.numbers) >= fit.words and not is_labelled:
             return index + 1
     return max(0, n - _MOST_ROWS)
 
 
-def footer_start(table: Table, types: ColumnTypes, known: Collection[int]) -> int:
+def footer_start(
+    table: Table, types: ColumnTypes, known: Collection[int], is_mean: Callable[[int], bool]
+) -> int:
     """The index of the first row below the data that cannot be data with gaps or a slip.
 
     The rows whose numbers are `known` are totals, or have the wrong number of cells.
     """
-    numbers = table.parts[0].rows
-    for index in range(max(1, end_of_data(table, types)), len(numbers)):
+    numbers, end = table.parts[0].rows, end_of_data(table, types)
+    last = _row(table, end - 1, types)
+    for index in range(max(1, end), len(numbers)):
         steps = numbers[max(0, index - 2) : index + 1]
         is_apart = steps[-1] > steps[-2] + 1 and (len(steps) < 3 or steps[1] == steps[0] + 1)
-        if _opens_footer(_row(table, index, types), types, is_apart, numbers[index] in known):
+        label = _label(row := _row(table, index, types), types, last)
+        if label.lower() == "average" and not (is_apart or is_mean(numbers[index])):
+            continue  # it is a rating
+        if _opens_footer(row, label, types, is_apart, numbers[index] in known):
             return index
     return len(numbers)
 
 
-def _opens_footer(row: Row, types: ColumnTypes, is_apart: bool, is_known: bool) -> bool:
-    fit, label, texts = types.fit(row), _label(row, types), filled(row)
+def _opens_footer(row: Row, label: str, types: ColumnTypes, is_apart: bool, is_known: bool) -> bool:
+    fit, texts = types.fit(row), filled(row)
     if _AVERAGE.search(label) and fit.numbers:
-        return is_apart or row.index(label) not in types.categories
+        return True
     if _SUMMARY.search(label):
         is_bare_total = bool(re.search(TOTAL, label)) and not fit.numbers
         return is_known or is_apart or is_bare_total or fit.words > 0

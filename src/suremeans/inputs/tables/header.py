@@ -164,7 +164,7 @@ def _are_distinct(names: Sequence[str]) -> bool:
 
 
 def _are_years(texts: Sequence[str]) -> bool:
-    return bool(texts) and all(re.fullmatch(r"(19|20)\d\d", text) for text in texts)
+    return bool(texts) and all(re.fullmatch(r"(18|19|20)\d\d", text) for text in texts)
 
 
 def _count_up(texts: Sequence[str]) -> bool:

@@ -142,7 +142,10 @@ class Grid:
     def _last_run(self, held: Table, again: Callable[[], Iterable[Table]]) -> Table:
         rows = held.parts[0].rows
         if self._reading.skip_footer is None:
-            end = footer.footer_start(held, self._top.types, {*self._totals, *self._faults})
+            types, known = self._top.types, {*self._totals, *self._faults}
+            end = footer.footer_start(
+                held, types, known, lambda row: totals.is_mean(again(), types, row)
+            )
         else:
             end = max(0, len(rows) - self._reading.skip_footer)
         data = self._data_in(held, end)

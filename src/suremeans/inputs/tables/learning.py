@@ -34,6 +34,7 @@ from suremeans.util.text import counted, listed, quoted
 from suremeans.util.types import Floats
 
 _MOST_ADVISED = 25  # levels, for --categorical to be worth a mention
+_RESULTS = ["cluster", "distance"]
 _SCALED = {
     "standard": "standardised",
     "robust": "scaled by its quartiles",
@@ -81,7 +82,7 @@ def learn(table: TableRuns, options: ColumnOptions, *, shared: bool = False) -> 
     if not on_disk:
         require_few_values(n, sum(feature.width for feature in features))
     if len(used) > 1 or not _is_matrix(used[0]):
-        runs = encoding.encoded_runs(used, gaps, table.memory_limit)
+        runs = encoding.encoded_runs(used, gaps, table, weights)
         X = gathered(runs, n, on_disk=on_disk, shared=shared)
     filled = gaps.filled
     for feature in features:
@@ -179,8 +180,8 @@ def _find_roles(
 ) -> Iterator[tuple[str, roles.Role]]:
     """The columns that may be of use. `handling` gets a line for every column, in their order."""
     categorical, requested = set(table.find(options.categorical)), set(table.find(options.columns))
-    set_aside = _set_aside(table, options, requested | categorical)
     wanted = requested | categorical
+    set_aside = _set_aside(table, options, wanted)
     for name in table.cells.columns:
         is_open = name in wanted or not (requested or name in set_aside)
         handling[name] = "used" if is_open else set_aside.get(name, "left out: not in --columns")
@@ -245,10 +246,7 @@ def _set_aside(table: Table, options: ColumnOptions, wanted: set[str]) -> dict[s
     if both := sorted(wanted & named.keys()):
         raise ValueError(f"Column {listed(both)} is named both to be used and to be set aside.")
     names = table.cells.columns
-    while len(names) > 2 and [n.rstrip("_0123456789") for n in names[-2:]] == [
-        "cluster",
-        "distance",
-    ]:
+    while len(names) > 2 and [n.rstrip("_0123456789") for n in names[-2:]] == _RESULTS:
         named = dict.fromkeys(names[-2:], "left out: the result of an earlier run") | named
         names = names[:-2]
     return dict.fromkeys(table.index, "left out: the rows' names, or a partition") | named

@@ -37,6 +37,7 @@ class Lists(enum.Enum):
     WHOLE = enum.auto()
     RAGGED = enum.auto()
     RARE = enum.auto()
+    ALIKE = enum.auto()
 
     @property
     def doubt(self) -> str | None:
@@ -45,6 +46,7 @@ class Lists(enum.Enum):
             Lists.WHOLE: "lists of whole numbers, such as tags or tokens (--columns overrides)",
             Lists.RAGGED: "lists of different lengths",
             Lists.RARE: "mostly empty lists (--columns overrides)",
+            Lists.ALIKE: "the same list, or nearly (--columns overrides)",
         }.get(self)
 
 
@@ -73,6 +75,8 @@ def kind_of(column: pl.Series, missing: Sequence[str] = ()) -> Lists | None:
         return Lists.RAGGED
     if share * len(lengths) < 0.5:
         return Lists.RARE
+    if len(shown) > 1 and lists.n_unique() == 1:
+        return Lists.ALIKE
     if is_whole:
         are_bytes = width >= FEWEST_BYTES and lists.explode().is_between(-128, 255).all()
         return Lists.BYTES if are_bytes else Lists.WHOLE

@@ -59,6 +59,8 @@ def find_role(
         return LeftOut(DATES)
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         return LeftOut("neither numbers nor text")
+    if isinstance(column.dtype, pl.Enum) and len(column.dtype.categories) <= FEW_LEVELS:
+        categorical = True  # as the file declares, though the levels may be 1, 2 and 3
     called = name
     if not table.headers[position := table.cells.get_column_index(name)].strip():
         if not requested and 2 * column.count() < len(column):

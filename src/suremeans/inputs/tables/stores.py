@@ -117,12 +117,8 @@ class ListStore:
     def __init__(
         self, table: TableRuns, name: str, missing: Sequence[str], weights: Any, reserve: Reserve
     ) -> None:
-        self._name, self._missing, self._weights, self._sample = (
-            name,
-            missing,
-            weights,
-            table.sample,
-        )
+        self._name, self._missing, self._weights = name, missing, weights
+        self._sample = table.sample
         self._values, self._absent = read_lists(table.sample, name, None, missing)
         self.width, n = self._values.shape[1], table.shape[0]
         if not table.is_whole:  # otherwise the sample's values are all that there are
@@ -203,7 +199,7 @@ Store = NumberStore | ListStore | TextStore
 
 
 def _learn_levels(
-    column: pl.Series, levels: list[str], weights: Floats | None, missing: Sequence[str]
+    column: pl.Series, levels: list[str], weights: Floats, missing: Sequence[str]
 ) -> Column | roles.LeftOut:
     """Rows of weight zero have no say."""
     read = read_levels(column, Category(column.name, levels, []), missing)

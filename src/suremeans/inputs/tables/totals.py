@@ -20,6 +20,7 @@ TOTAL = (
 )
 _LABEL_COLUMNS = 3
 _GLANCED_ROWS = 1000
+_FEW = 3  # rows called totals; more may be a level, as in "sex: Total" or "Population, total"
 # A tally has these lines: the sum, the count, the count of those not zero, and the sum of sizes.
 _SUM, _COUNT, _NONZERO, _SIZE = range(4)
 
@@ -49,12 +50,12 @@ def labelled_totals(runs: Iterable[Table], types: ColumnTypes) -> Integers:
     if is_sum.sum() > max(1, len(rows) / 2):  # the subtotal of a small group proves nothing itself
         return rows
     half = np.isfinite(own).sum(axis=1) / 2
-    is_mean = _agree(own, above, mean=True).sum(axis=1) > half
+    is_average = _agree(own, above, mean=True).sum(axis=1) > half
     # A total may count rows that are hidden or withheld.
     is_huge = ((own > whole[_SIZE] / 2) & (whole[_NONZERO] > 2)).sum(axis=1) > half
     # Amid the rows, one match could be chance.
     is_outer = np.minimum(above[:, _COUNT], below[:, _COUNT]).max(axis=1, initial=0) <= 2
-    return np.asarray(rows[is_outer & (is_sum | is_mean | is_huge)])
+    return np.asarray(rows[is_outer & (is_sum | ((is_average | is_huge) & (len(rows) <= _FEW)))])
 
 
 def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
@@ -66,12 +67,24 @@ def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
 
 def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int, least: int) -> bool:
     """Whether this row, whatever it is called, has the others' sums in most of its columns."""
+    own, above, whole = _around(runs, types, row)
+    agreeing = max(_agree(own, others).sum() for others in (above, whole - above))
+    return bool(agreeing >= max(least, np.isfinite(own).sum() / 2))
+
+
+def is_mean(runs: Iterable[Table], types: ColumnTypes, row: int) -> bool:
+    """Whether most of this row's numbers are the means of those above, roughly rounded."""
+    own, above, _ = _around(runs, types, row)
+    is_near = abs(own * above[:, _COUNT] - above[:, _SUM]) <= 0.05 * above[:, _SIZE]
+    return bool(2 * is_near.sum() >= np.isfinite(own).sum())
+
+
+def _around(runs: Iterable[Table], types: ColumnTypes, row: int) -> tuple[Floats, Floats, Floats]:
+    """As `_sums`, for one row."""
     rows, own, above, whole = _sums(
         runs, types, lambda run: labelled(run, types) | (run.parts[0].rows == row)
     )
-    own, above = own[rows == row], above[rows == row]
-    agreeing = max(_agree(own, others).sum() for others in (above, whole - above))
-    return bool(agreeing >= max(least, np.isfinite(own).sum() / 2))
+    return own[rows == row], above[rows == row], whole
 
 
 def _values(run: Table, column: int) -> Floats:
