@@ -32,3 +32,9 @@ def test_a_size_limit_is_stated_with_what_it_costs(run):
     assert "at most 4 rows" in out
     assert "the cost is 101.5, against 2 without" in out
     assert "cost nothing" in run("fit t.csv -k 2 --size-min 2 --size-max 6").out
+
+
+def test_values_near_the_largest_float(run):
+    values = np.random.default_rng(0).random((60, 3)) * 1.7e308
+    pl.DataFrame(values, list("abc")).write_csv("t.csv")
+    assert "60 rows in 2 clusters" in run("fit t.csv -k 2").out

@@ -55,7 +55,10 @@ def observed(features: Sequence[Feature], X: Any) -> Any:
 
 def _encoded(features: Sequence[Feature], whole: Feature, X: Any) -> Floats:
     fills = [f.shares[1] if isinstance(f, Category) else f.fill for f in features]
-    return scaled(whole, _replaced(features, X, fills))
+    X = _replaced(features, X, fills)
+    if any(isinstance(f, Category) for f in features):
+        X = X.repeat([f.width for f in features], axis=1)
+    return scaled(whole, X)
 
 
 def _replaced(features: Sequence[Feature], X: Any, fills: Sequence[Any]) -> Any:

@@ -34,7 +34,7 @@ def counted(count: int, noun: str) -> str:
 def rounded(value: float, spread: float = 0.0) -> str:
     """Four digits, or more where the value is large beside the spread of its column."""
     digits = 4
-    while digits < 15 and 0 < spread * 10 ** (digits - 3) < abs(value):
+    while digits < 15 and 0 < float(spread) * 10 ** (digits - 3) < abs(value):
         digits += 1
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:,.{digits}g}"
 

@@ -70,24 +70,6 @@ class Vector:
         return replace(self, offset=offsets.tolist(), scale=divisors.tolist())
 
 
-@dataclass(frozen=True)
-class _ByPosition(Vector):
-    """An array with a column for each of the `features`.
-
-    Its `offset` and `scale` are those of the encoded columns, of which a flag has two.
-    """
-
-    features: Sequence[Number | Category] = ()
-
-    def spread(self, X: Floats) -> Floats:
-        """With codes filled, and each flag twice."""
-        X = np.array(X, np.float64)
-        for column, feature in zip(X.T, self.features, strict=True):
-            fill = feature.fill if isinstance(feature, Number) else feature.shares[1]
-            column[is_coded(column, feature.codes)] = fill
-        return X.repeat([feature.width for feature in self.features], axis=1)
-
-
 Feature: TypeAlias = Number | Category | Vector
 
 
@@ -107,7 +89,10 @@ def require_few_values(n: int, width: int) -> None:
 
 
 def as_whole(features: Sequence[Feature]) -> Vector:
-    """The features as one, for an array whose columns are known only by position."""
+    """The features as one, for an array whose columns are known only by position.
+
+    The offsets and scales are those of the encoded columns, of which a flag has two.
+    """
     if len(features) == 1 and isinstance(features[0], Vector):
         return features[0]
     plain = [
@@ -119,9 +104,7 @@ def as_whole(features: Sequence[Feature]) -> Vector:
     for feature in plain:  # a flag x becomes 1 - x and x
         offsets += [feature.offset] if isinstance(feature, Number) else [1.0, 0.0]
         scales += [feature.scale] if isinstance(feature, Number) else [-1.0, 1.0]
-    if len(scales) > len(plain) or any(feature.codes for feature in plain):
-        return _ByPosition(None, len(plain), None, offsets, scales, plain)
-    if set(offsets) == {0} and set(scales) == {1}:
+    if set(offsets) == {0} and set(scales) == {1} and not any(f.codes for f in plain):
         return Vector(None, len(plain))
     return Vector(None, len(plain), None, offsets, scales)
 
@@ -138,8 +121,6 @@ def is_coded(values: Floats, codes: Sequence[float] | None) -> Any:
 def scaled(feature: Feature, values: Floats) -> Floats:
     if isinstance(feature, Category) or feature.offset is None or feature.scale is None:
         return values
-    if isinstance(feature, _ByPosition):
-        values = feature.spread(values)
     result: Floats = np.subtract(values, feature.offset, dtype=np.float64)
     result /= feature.scale
     return result

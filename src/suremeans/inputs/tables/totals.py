@@ -62,7 +62,8 @@ def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
     """Whether a glance leaves it open that the first (0) or the last (-1) row is a total."""
     near = replace(run, cells=(run.cells.tail if index else run.cells.head)(_GLANCED_ROWS))
     columns = (np.abs(_values(near, j)) for j in types.numeric)
-    return sum(values[index] > np.nansum(values / 3) for values in columns) >= least
+    with np.errstate(over="ignore"):
+        return sum(values[index] > np.nansum(values / 3) for values in columns) >= least
 
 
 def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int, least: int) -> bool:
