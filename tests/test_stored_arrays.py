@@ -42,7 +42,7 @@ def stored(request, tmp_path):
 
 def test_the_memory_limit_holds(stored):
     model = KMeans(4, memory_limit="8M", effort=1, max_iter=1, random_state=0)
-    model.fit([X[:5000], X[5000:9000]]).predict(X)  # loads the kernels
+    model.fit(stored).predict(stored)  # loads the kernels
     tracemalloc.start()
     labels = model.fit(stored).predict(stored)
     peak = tracemalloc.get_traced_memory()[1]

@@ -14,7 +14,7 @@ import suremeans
 from suremeans.inputs.data import open_data, read_files
 from suremeans.inputs.paths import InputFile
 from suremeans.inputs.tables import learning
-from suremeans.inputs.tables.features import Number, as_whole, scaled
+from suremeans.inputs.tables.features import Number
 
 N = 300
 rng = np.random.default_rng(0)
@@ -262,7 +262,7 @@ def test_an_array_stands_for_numbers_flags_and_codes(learn):
     found = learn(table)
     assert found.handling["flag"].startswith("category of 2")
     array = np.column_stack(list(table.values()))
-    np.testing.assert_allclose(scaled(as_whole(found.encoded.features), array), matrix(found))
+    np.testing.assert_allclose(model_of(found).encode(array).X, matrix(found))
 
 
 PRINTED = {

@@ -20,6 +20,7 @@ TOTAL = (
 )
 _LABEL_COLUMNS = 3
 _GLANCED_ROWS = 1000
+_MOST_SUMMED = 1e280  # so that no sum overflows
 _FEW = 3  # rows called totals; more may be a level, as in "sex: Total" or "Population, total"
 # A tally has these lines: the sum, the count, the count of those not zero, and the sum of sizes.
 _SUM, _COUNT, _NONZERO, _SIZE = range(4)
@@ -62,8 +63,7 @@ def stands_out(run: Table, types: ColumnTypes, index: int, least: int) -> bool:
     """Whether a glance leaves it open that the first (0) or the last (-1) row is a total."""
     near = replace(run, cells=(run.cells.tail if index else run.cells.head)(_GLANCED_ROWS))
     columns = (np.abs(_values(near, j)) for j in types.numeric)
-    with np.errstate(over="ignore"):
-        return sum(values[index] > np.nansum(values / 3) for values in columns) >= least
+    return sum(values[index] > np.nansum(values / 3) for values in columns) >= least
 
 
 def adds_up(runs: Iterable[Table], types: ColumnTypes, row: int, least: int) -> bool:
@@ -91,7 +91,8 @@ def _around(runs: Iterable[Table], types: ColumnTypes, row: int) -> tuple[Floats
 def _values(run: Table, column: int) -> Floats:
     with contextlib.suppress(ValueError):  # faults are reported if the column is used
         for name in run.cells.columns[column : column + 1]:  # the header may be too short for it
-            return cells.read_numbers(run, name).values
+            values = cells.read_numbers(run, name).values
+            return np.where(abs(values) < _MOST_SUMMED, values, np.nan)
     return np.full(len(run.cells), np.nan)
 
 
@@ -108,9 +109,8 @@ def _sums(
             values = _values(run, column)
             is_used = np.isfinite(values) & ~marked
             used = np.where(is_used, values, 0)
-            with np.errstate(over="ignore", invalid="ignore"):
-                terms = np.column_stack([used, is_used, used != 0, abs(used)])
-                running = whole[:, j] + terms.cumsum(axis=0)
+            terms = np.column_stack([used, is_used, used != 0, abs(used)])
+            running = whole[:, j] + terms.cumsum(axis=0)
             own[:, j], above[:, :, j], whole[:, j] = values[marked], running[marked], running[-1]
         found.append((run.parts[0].rows[marked], own, above))
     rows, own, above = map(np.concatenate, zip(*found, strict=True))
