@@ -1,6 +1,7 @@
 """What every form of report says about each cluster."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,8 @@ class Axis:
 
     def gap(self, cluster: int) -> float:
         """In standard deviations, from the mean of all rows."""
-        excess = float(np.nan_to_num(self.centers[cluster] - self.overall))
-        return excess / self.spread if self.spread else 0.0
+        excess = float(self.centers[cluster] - self.overall)
+        return excess / self.spread if self.spread and not math.isnan(excess) else 0.0
 
     def show(self, value: float) -> str:
         if np.isnan(value):

@@ -21,6 +21,7 @@ MISSING = (
 )
 _NO_NUMBER = ("N", "*", "**", "***", "*****")  # the US Census's; in text they are levels
 _SAMPLE = 1000
+_BARE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 # These patterns mean the same to Python and to polars.
 _MONEY = "(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪]|CHF|EUR|USD|GBP)"
@@ -60,6 +61,8 @@ class Numbers:
 
 
 def is_number(cell: str) -> bool:
+    if _BARE.fullmatch(cell):  # the usual case
+        return True
     cell = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
     cell = re.sub(_ROUGHLY, r"\1", re.sub(_FLAGGED, r"\1", cell))
     return any(pattern.match(cell) for pattern in _AMOUNTS)

@@ -119,9 +119,12 @@ def _is_zero_padded(column: pl.Series) -> bool:
     """Whether a column holds codes such as 007."""
     if column.dtype != pl.String:
         return False
-    texts = [text for text in map(str.strip, column.head(1000).drop_nulls().to_list()) if text]
-    is_padded = any(text[0] == "0" != text and text.isdigit() for text in texts)
-    return is_padded and all(text.isdigit() or text.lower() in cells.MISSING for text in texts)
+    is_padded = False
+    for text in map(str.strip, filter(None, column.head(1000).to_list())):
+        if not (text.isdigit() or text.lower() in cells.MISSING):
+            return False  # most columns leave at their first cell
+        is_padded |= len(text) > 1 and text[0] == "0"
+    return is_padded
 
 
 def _is_text(column: pl.Series, name: str, numbers: cells.Numbers) -> bool:
