@@ -339,6 +339,7 @@ def test_arff(read):
         "seen": ["2024-01-02 10:00", None],
     }
     assert read(header + "{1 7, 3 x}\n", "t.arff").cells.row(0)[:4] == ("0", "7", "a b", "x")
+    assert read(header.replace("\n", "\r") + "{1 7, 3 x}\r", "t.arff").cells.row(0)[1] == "7"
     with pytest.raises(ValueError, match=r"cannot be read as ARFF.* line 9"):
         read(header + "1,2\n", "t.arff")
 

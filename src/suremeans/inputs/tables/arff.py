@@ -18,7 +18,7 @@ _TYPED = r"""(?im)^(@attribute (?:'.*?'|".*?"|\S+))[ \t]+(?:numeric|real|integer
 def read_arff(file: InputFile, reading: Reading) -> Table:
     encoding = find_encoding(file, reading.encoding)
     with opened(file, encoding) as stream:
-        text = stream.read()
+        text = re.sub("\r\n?", "\n", stream.read())
     # The library knows no dates, cuts fractions off integers, and takes no tab after a keyword.
     text = re.sub(_TYPED, r"\1 string", re.sub(_KEYWORD, r"\1 ", text))
     try:
