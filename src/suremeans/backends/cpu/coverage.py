@@ -47,7 +47,7 @@ def draw_rows(
 class ShardCoverage:
     def __init__(self, shard: Shard, uniform: float) -> None:
         (n, d), self._shard = shard.shape, shard
-        self._owners = np.zeros(n, np.int32)
+        self._owners = np.full(n, 0, np.int32)  # fresh zeros fault twice: when read, and written
         self._distances: Floats = np.ones(n)  # so that the first draw goes by weight alone
         self._packed: PackedRows | None = None
         # A few rows are drawn in an order set by their values. A seed then gives the same centres
@@ -59,6 +59,7 @@ class ShardCoverage:
         if (first := self.draw(np.array([uniform]))) is None:
             raise ValueError(shard.metric.weightless)
         self.chosen: list[int] = first.tolist()
+        del self._distances  # so that the next array takes its place
         self._distances, _ = shard.measure(shard.rows.take(first), self._owners)
         if not math.isfinite(self._distances.max()):
             shard.rows.require_finite()
