@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -161,3 +162,14 @@ def test_spans_cover_the_range_in_whole_units(count, cost):
     starts, stops = zip(*spans(count, cost, unit=64), strict=True)
     assert (0, *stops) == (*starts, count)
     assert all(start % 64 == 0 for start in starts)
+
+
+def test_a_job_that_no_helper_has_seen_holds_no_rows(monkeypatch):
+    queued = []
+    monkeypatch.setattr(threads._pool, "offer", lambda job, _: queued.append(job))
+    rows = np.arange(200)
+    alive = weakref.ref(rows)
+    assert len(Threads(2).map(lambda start, stop, rows=rows: rows[start:stop], SINGLES)) == 200
+    del rows
+    assert alive() is None
+    queued[0].help()  # finds nothing left to do

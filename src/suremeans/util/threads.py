@@ -91,9 +91,12 @@ class _Job(Generic[Result]):
             self.unclaimed.clear()
         for busy in self.helpers_at_work:  # a helper that has not started is not waited for
             busy.acquire()
+        results = self.results
+        # The job stays queued until a helper wakes, and must not keep rows in memory till then.
+        del self.task, self.results
         if self.errors:
             raise self.errors[min(self.errors)]
-        return self.results
+        return results
 
 
 class _Pool:
