@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import dask.array as da
 import numpy as np
 import pytest
 import reference
@@ -26,9 +25,13 @@ RESIDENT = {
 STREAMED = {
     "streamed": lambda X: np.split(X, [1, 300, 300, 650]),
     "streamed sparse": lambda X: [sparse.csr_array(part) for part in np.split(X, [400])],
-    "dask": lambda X: da.from_array(X, chunks=(250, 7)),
+    "dask": lambda X: pytest.importorskip("dask.array").from_array(X, chunks=(250, 7)),
 }
-BACK_ENDS = RESIDENT | STREAMED
+ON_DEVICE = {
+    "gpu": lambda X: X,
+    "gpu float64": lambda X: X.astype(np.float64),
+}
+BACK_ENDS = RESIDENT | STREAMED | ON_DEVICE
 
 
 class Case(NamedTuple):
@@ -48,6 +51,21 @@ def close(found, expected):
 
 def opened(name, metric, X, weights):
     given = BACK_ENDS[name](X)
+    if name in ON_DEVICE:
+        import torch
+        from suremeans.backends.gpu import build, device
+        from suremeans.inputs.entry import Opened
+
+        d = device.open_device("cuda")
+        w = None if weights is None else torch.tensor(weights, device=d)
+        return Opened(
+            build.points_of(
+                torch.tensor(given, device=d), w, metric, Resources().threads, on_host=True
+            ),
+            given.dtype,
+            1.0,
+            None,
+        )
     found = open_points(given, weights, metric, Resources(), K, Settings(K))
     assert found.points.is_streamed == (name in STREAMED)
     return found
@@ -78,6 +96,11 @@ def case(request, variant):
 
 @pytest.fixture(params=RESIDENT)
 def resident(request, variant):
+    return make_case(request.param, *variant)
+
+
+@pytest.fixture(params=RESIDENT | ON_DEVICE)
+def seedable(request, variant):
     return make_case(request.param, *variant)
 
 
@@ -161,7 +184,7 @@ def test_nan_is_placed(name, metric, rng):
         solve(opened(name, metric, X, None).points, Settings(K, effort=1), rng)
 
 
-@pytest.mark.parametrize("name", STREAMED)
+@pytest.mark.parametrize("name", STREAMED | ON_DEVICE)
 def test_summaries_are_unbiased(name, variant, rng):
     case = make_case(name, *variant)
     costs = [case.points.summary(200, rng).cost(case.centers) for _ in range(12)]
@@ -173,13 +196,17 @@ def rows_and_weights(rows):
     return rows.take(ids), rows.weights_of(ids)
 
 
-def test_subsets(resident, rng):
-    points, X, weights, centers = resident
+def test_draws(seedable, rng):
+    points, X, weights, centers = seedable
     close(rows_and_weights(points)[0], X)
     ids = points.subsets.distinct(50, rng)
     assert len(set(ids)) == 50
     assert weights[ids].all()
     close(points.subsets.of(ids).cost(centers), reference.cost(X[ids], centers))
+
+
+def test_subsets(resident, rng):
+    points, X, weights, centers = resident
     samples = [points.subsets.sample(200, rng) for _ in range(12)]
     close(rows_and_weights(samples[0])[1].sum(), weights.sum())
     costs = [sample.cost(centers) for sample in samples]
@@ -198,20 +225,20 @@ def test_a_batch_step(resident, rng):
         close(resident.points.batch_means(ids, resident.centers), expected)
 
 
-def test_coverage(resident, rng):
-    points, X, weights, _ = resident
+def test_coverage(seedable, rng):
+    points, X, weights, _ = seedable
     coverage = points.coverage(0.3)
     coverage.take_steps(coverage.draw(rng.random_sample(9)), rng.random_sample(9), 2, 3)
     coverage.take_by_chance(10, rng)
     assert weights[coverage.chosen].all()
     close(coverage.cost, reference.cost(X, X[coverage.chosen], weights))
     ids, held = coverage.pool()
-    close(held, np.bincount(resident.squared(X[ids]).argmin(axis=1), weights))
+    close(held, np.bincount(seedable.squared(X[ids]).argmin(axis=1), weights))
     assert not set(coverage.spares(N)) & set(coverage.chosen)
 
 
-def test_weighing_a_swap(resident):
-    points, X, weights, _ = resident
+def test_weighing_a_swap(seedable):
+    points, X, weights, _ = seedable
     chosen = np.arange(4, dtype=np.uint32)
     drawn, saving, losses = points.two_nearest(chosen).weigh_draw(0.6)
     before = reference.cost(X, X[chosen], weights)

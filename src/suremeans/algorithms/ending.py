@@ -1,14 +1,14 @@
 """How every fit ends: Lloyd's steps on all rows, the numbering of the clusters, and the cost."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from suremeans.algorithms.lloyd import Descent, assign, lloyd
+from suremeans.algorithms.lloyd import Descent, Steps, assign, completed, descending
 from suremeans.algorithms.settings import Settings
-from suremeans.backends.protocol import Clusters, Points
+from suremeans.backends.protocol import Clusters, Points, Stack
 from suremeans.progress import Monitor, Progress
 from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
@@ -35,6 +35,34 @@ def finish(
     settle: Callable[[Floats], Clusters] | None = None,
 ) -> Solution:
     """Descend from these centres. `settle` has the last word on the labels."""
+    return completed(_finishing(points, centers, settings, monitor, settle))
+
+
+def finish_together(
+    stack: Stack, starts: Sequence[Floats], settings: Sequence[Settings], monitor: Monitor
+) -> list[Solution]:
+    """The same for each problem of a stack, in step with the others."""
+    jobs = zip(stack.problems, starts, settings, strict=True)
+    running = {at: _finishing(*job, monitor) for at, job in enumerate(jobs)}
+    asked, found = list(starts), {}
+    while running:
+        for at, steps in list(running.items()):
+            try:
+                asked[at] = next(steps)
+            except StopIteration as end:
+                found[at], asked[at] = end.value, end.value.centers
+                del running[at]
+        stack.prepare(asked)
+    return [found[at] for at in range(len(starts))]
+
+
+def _finishing(
+    points: Points,
+    centers: Floats,
+    settings: Settings,
+    monitor: Monitor,
+    settle: Callable[[Floats], Clusters] | None = None,
+) -> Steps[Solution]:
     searched, iterations = settings.level is not None, itertools.count()
 
     def is_late(centers: Floats) -> bool:
@@ -44,7 +72,10 @@ def finish(
             monitor.report("lloyd", points.cost(centers), fraction, iteration)
         return monitor.is_late()
 
-    descent = lloyd(points, centers, settings.max_iter, settings.tol, is_late, searched=searched)
+    def descend(centers: Floats, max_iter: int) -> Steps[Descent]:
+        return descending(points, centers, max_iter, settings.tol, is_late, searched=searched)
+
+    descent = yield from descend(centers, settings.max_iter)
     if settle:
         descent = replace(descent, weights=settle(descent.centers).weights)
 
@@ -56,10 +87,10 @@ def finish(
         if (order[1:] > order[:-1]).all():
             break
         expected, left = descent.weights[order], settings.max_iter - descent.n_iter
-        centers, tally = assign(points, points.renumber(descent.centers, order))
+        centers, tally = yield from assign(points, points.renumber(descent.centers, order))
         descent = replace(descent, centers=centers, weights=tally.weights)
         if descent.stop_reason == "converged" and left and (descent.weights != expected).any():
-            more = lloyd(points, centers, left, settings.tol, is_late, searched=searched)
+            more = yield from descend(centers, left)
             descent = replace(more, n_iter=descent.n_iter + more.n_iter)
     require_representable(cost := points.cost(descent.centers))
     return Solution(points, descent, cost)
@@ -67,8 +98,14 @@ def finish(
 
 def _falling_weight(centers: Floats, weights: Floats) -> Integers:
     """Equal weights go in the order of their centres' coordinates."""
-    order = np.argsort(-weights, kind="stable")
-    if (np.diff(weights[order]) < 0).all():
+    order = np.argsort(-weights)
+    if (is_lighter := np.diff(weights[order]) < 0).all():
+        return order
+    # The first column nearly always settles it, and sorting by all takes long.
+    column, ranks = centers[:, 0].copy(), np.empty_like(order)
+    ranks[column.argsort()] = np.arange(len(order))
+    order = order[(np.append(0, is_lighter.cumsum()) * len(order) + ranks[order]).argsort()]
+    if (is_lighter | (np.diff(column[order]) != 0)).all():
         return order
     # Bytes that sort as the numbers do, so that a million columns are still one key.
     bits = (centers + 0.0).view(f"i{centers.itemsize}")

@@ -23,7 +23,7 @@ from suremeans.algorithms.search.stand_ins import cells
 from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.silhouette import silhouettes
 from suremeans.algorithms.solve import solve, summary_of
-from suremeans.backends.protocol import PerRow, Resident, Streamed
+from suremeans.backends.protocol import OnDevice, PerRow, Resident, Streamed
 from suremeans.progress import Listener, Monitor
 from suremeans.util.types import Floats, Integers
 
@@ -95,7 +95,7 @@ def checked_ks(ks: Iterable[int], n: float = math.inf) -> list[int]:
 
 
 def sweep(
-    points: Resident | Streamed,
+    points: Resident | Streamed | OnDevice,
     ks: Sequence[int],
     settings: Settings,
     rng: np.random.RandomState,
@@ -104,7 +104,7 @@ def sweep(
     """The fit at the best of `ks`, and the evidence, which has no labels yet."""
     monitor = Monitor(1, settings.time_limit, listener)
     ks = checked_ks(ks, points.shape[0] if points.is_streamed else points.count)
-    if points.is_streamed:  # k is chosen on a summary
+    if points.is_streamed or points.is_on_device:  # k is chosen on a summary
         quick = replace(settings, effort=1)
         summary = summary_of(points, max(_SWEPT_ROWS, 256 * ks[-1]), quick, rng)
         own_rng = np.random.RandomState(rng.randint(2**31))  # its draws may depend on the clock

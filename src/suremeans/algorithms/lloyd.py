@@ -3,11 +3,15 @@
 The labels returned always belong to the centres returned. It departs from the textbook in two ways.
 An empty cluster restarts on a far row. And `tol` is measured against the median squared distance
 from a row to its centre, which no outlier can inflate.
+
+The descent is a generator that yields centres before it asks about them, so that the descents of
+many problems can share their passes.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +19,9 @@ from suremeans.backends.protocol import Clusters, Points
 from suremeans.progress import StopReason
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
+
+Result = TypeVar("Result")
+Steps = Generator[Floats, None, Result]
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,20 @@ class Descent:
     tolerance: float  # the shift that would have been small enough
 
 
-def lloyd(
+def completed(steps: Steps[Result]) -> Result:
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        result: Result = end.value
+        return result
+
+
+def lloyd(points: Points, centers: Floats, max_iter: int, tol: float) -> Descent:
+    return completed(descending(points, centers, max_iter, tol))
+
+
+def descending(
     points: Points,
     centers: Floats,
     max_iter: int,
@@ -35,13 +55,13 @@ def lloyd(
     on_iteration: Callable[[Floats], bool | None] | None = None,
     *,
     searched: bool = False,
-) -> Descent:
+) -> Steps[Descent]:
     """Descend from these centres. `on_iteration` sees each set of them, and may answer "stop".
 
     Centres that a search has found are nearly final, so a move within `tol` is not made at all,
     and the slow drift that is left is hurried along by momentum. Otherwise the cost never rises.
     """
-    centers, tally = assign(points, points.metric.project(centers))
+    centers, tally = yield from assign(points, points.metric.project(centers))
     if not tally.weights.any():
         raise ValueError(points.metric.weightless)
     shift, tolerance, momentum = math.inf, math.inf if tol else 0.0, _Momentum()
@@ -55,7 +75,7 @@ def lloyd(
         if not math.isfinite(shift) and not np.isfinite(means).all():
             raise ValueError(TOO_LARGE)
         if not searched:
-            centers, tally = assign(points, means)
+            centers, tally = yield from assign(points, means)
         # The median costs a pass, so it is measured again only when the old one would stop us.
         if shift <= tolerance and (searched or centers is means):
             tolerance = tol * points.typical_squared_distance(centers) / centers.shape[1]
@@ -64,7 +84,7 @@ def lloyd(
         if searched:
             # The last iteration allowed ends on the means.
             ahead = means if n_iter == max_iter else momentum.carry(centers, means, tally.weights)
-            centers, tally = assign(points, points.metric.project(ahead))
+            centers, tally = yield from assign(points, points.metric.project(ahead))
     return Descent(centers, tally.weights, max_iter, "max_iter", shift, tolerance)
 
 
@@ -87,11 +107,12 @@ class _Momentum:
         return ahead if np.isfinite(ahead).all() else means
 
 
-def assign(points: Points, centers: Floats) -> tuple[Floats, Clusters]:
+def assign(points: Points, centers: Floats) -> Steps[tuple[Floats, Clusters]]:
     """Tally the clusters, moving empty ones onto rows until none is empty or the cost is zero.
 
     A moved centre lies on a row that no other centre does, so it cannot empty again.
     """
+    yield centers
     while not (weights := (tally := points.tally(centers)).weights).all():
         empty = np.flatnonzero(weights == 0)
         rows = points.far_rows(centers, len(empty))
@@ -99,4 +120,5 @@ def assign(points: Points, centers: Floats) -> tuple[Floats, Clusters]:
             break
         centers = centers.copy()
         centers[empty[: len(rows)]] = points.metric.project(rows.astype(centers.dtype))
+        yield centers
     return centers, tally

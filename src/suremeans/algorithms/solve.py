@@ -1,21 +1,22 @@
 """A whole fit: find a start that suits the rows, finish it, and keep the best of several runs."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.random import RandomState
 
 from suremeans.algorithms.allocation import summary_rows
-from suremeans.algorithms.ending import Solution, finish
+from suremeans.algorithms.ending import Solution, finish, finish_together
+from suremeans.algorithms.search.on_device import search_together
 from suremeans.algorithms.search.plan import Task, search
-from suremeans.algorithms.seeding import SEEDINGS
-from suremeans.algorithms.seeding.d_squared import d_squared
+from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.algorithms.sizes.start import final_tol_factor, limited_start
 from suremeans.algorithms.sizes.trials import Trial, Trials
 from suremeans.backends.limits import Limits
-from suremeans.backends.protocol import Resident, Streamed
+from suremeans.backends.protocol import OnDevice, Resident, Stack, Streamed
 from suremeans.progress import Listener, Monitor, Progress
 from suremeans.util.types import Floats
 
@@ -23,7 +24,7 @@ _ROWS_PER_CENTER, _LEAST_SUMMARY = 256, 1 << 16  # in the summary of a stream, a
 
 
 def solve(
-    points: Resident | Streamed,
+    points: Resident | Streamed | OnDevice,
     settings: Settings,
     rng: RandomState,
     listener: Listener | None = None,
@@ -34,6 +35,8 @@ def solve(
             raise ValueError(
                 "Size limits need all rows at once. Load them into one array, or map one .npy file."
             )
+        if points.is_on_device:
+            raise ValueError("Size limits are not available on a GPU. Use device='cpu'.")
         limits = Limits.checked(points.shape[0], settings.k, settings.size_min, settings.size_max)
     # The runs of a stream are those on its summary.
     is_once = points.is_streamed or (_is_exact(points, settings) and not limits)
@@ -44,6 +47,8 @@ def solve(
         monitor.report("start", math.nan, 0)
         if points.is_streamed:
             found = _run_streamed(points, settings, rng, monitor)
+        elif points.is_on_device:
+            [found] = solve_together(points.stack, [settings], [rng], monitor)
         elif limits:
             found = _run_within(limits, points, settings, rng, monitor)
         else:
@@ -62,9 +67,10 @@ def solve(
     return replace(best, history=tuple(monitor.history))
 
 
-def _is_exact(rows: Resident, settings: Settings) -> bool:
+def _is_exact(rows: Resident | OnDevice, settings: Settings) -> bool:
     """Whether the best clustering without limits can be computed outright."""
-    return rows.shape[1] == 1 and not rows.metric.is_spherical and settings.level is not None
+    is_line = rows.shape[1] == 1 and not rows.metric.is_spherical
+    return is_line and settings.level is not None and not rows.is_on_device
 
 
 def _run(
@@ -75,11 +81,8 @@ def _run(
     rows.release()
 
     def start(part: Resident, k: int, rng: RandomState, quick: bool = False) -> Floats:
-        if not isinstance(init, str):
-            return init()
-        is_plain = quick and init == "k-means++"
-        seeds = d_squared(part, k, rng, trials=1) if is_plain else SEEDINGS[init](part, k, rng)
-        return part.take(seeds).astype(settings.dtype, copy=False)
+        seeding = "vanilla" if quick and init == "k-means++" else init
+        return starting_centers(part, replace(settings, k=k, init=seeding), rng)
 
     if _is_exact(rows, settings):
         found = finish(rows, centers := rows.optimal_centers(k, settings.dtype), settings, monitor)
@@ -90,6 +93,29 @@ def _run(
         task = Task(k, settings.dtype, start, level, settings.max_iter, isinstance(init, str))
         centers, tol_factor = search(rows, task, rng, monitor)
     return centers, finish(rows, centers, replace(settings, tol=settings.tol * tol_factor), monitor)
+
+
+def solve_together(
+    stack: Stack,
+    settings: Sequence[Settings],
+    rngs: Sequence[RandomState],
+    monitor: Monitor | None = None,
+) -> list[Solution]:
+    """One run for each problem of a stack. The settings differ only in their `init`."""
+    clock = monitor or Monitor(1, None, None)
+
+    def solver(rows: Resident, settings: Settings, rng: RandomState) -> Floats:
+        in_time = replace(settings, time_limit=clock.seconds_left())
+        return solve(rows, in_time, rng, _as_search(clock, share=0.5)).centers
+
+    if settings[0].level is None:
+        starts = list(map(starting_centers, stack.problems, settings, rngs))
+    else:
+        found = search_together(stack, settings, rngs, clock, solver)
+        starts = [centers for centers, _ in found]
+        pairs = zip(settings, found, strict=True)
+        settings = [replace(own, tol=own.tol * factor) for own, (_, factor) in pairs]
+    return finish_together(stack, starts, settings, clock)
 
 
 def _run_within(
@@ -141,9 +167,13 @@ def _run_streamed(
     return finish(stream, centers, replace(settings, max_iter=max_iter, tol=tol), monitor)
 
 
-def summary_of(stream: Streamed, wanted: int, settings: Settings, rng: RandomState) -> Resident:
+def summary_of(
+    stream: Streamed | OnDevice, wanted: int, settings: Settings, rng: RandomState
+) -> Resident | OnDevice:
     """As many of the rows wanted as can be fitted within the stream's memory limit."""
     wanted = min(wanted, stream.shape[0])
+    if stream.is_on_device:
+        return stream.summary(wanted, rng)
     return stream.summary(
         summary_rows(stream.footprint, wanted, settings, stream.memory_limit), rng
     )

@@ -9,7 +9,7 @@ last centres that it saw, and it knows them by identity. So never change centres
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -88,10 +88,11 @@ class Streamed(Points, Protocol):
     """Rows that are read anew for each question, so that questions should be few."""
 
     is_streamed: Literal[True]
+    is_on_device: Literal[False]
     footprint: Footprint
     memory_limit: int
 
-    def summary(self, size: int, rng: RandomState) -> Resident:
+    def summary(self, size: int, rng: RandomState) -> Resident | OnDevice:
         """A weighted sample of at most about this many rows, which favours far ones."""
 
     def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:
@@ -107,15 +108,34 @@ class Timings(NamedTuple):
     limited_step: float  # one Lloyd step within size limits
 
 
-class Resident(Points, Protocol):
-    """Rows that are all at hand. Each algorithm gets its own small tool for working on them."""
+class Seedable(Points, Protocol):
+    """Rows that are all at hand, and what the seedings ask of them."""
 
     is_streamed: Literal[False]
-    is_sparse: bool
     count: int  # of the rows that have weight
-    values_per_row: float  # that are stored, on average
     precision: np.dtype[np.floating]  # the type in which the rows are read
     threads: Threads
+
+    @property
+    def subsets(self) -> Draws: ...
+
+    def take(self, ids: Integers) -> Floats:
+        """A dense copy of a few rows."""
+
+    def weights_of(self, ids: Integers) -> Floats: ...
+
+    def coverage(self, uniform: float) -> Coverage:
+        """Starts with one row, which this number from 0 to 1 draws in proportion to weight."""
+
+    def two_nearest(self, chosen: Integers) -> TwoNearest: ...
+
+
+class Resident(Seedable, Protocol):
+    """Rows in the host's memory. Each algorithm gets its own small tool for working on them."""
+
+    is_on_device: Literal[False]
+    is_sparse: bool
+    values_per_row: float  # that are stored, on average
 
     @property
     def middle(self) -> Floats:
@@ -123,11 +143,6 @@ class Resident(Points, Protocol):
 
     @property
     def subsets(self) -> Subsets: ...
-
-    def take(self, ids: Integers) -> Floats:
-        """A dense copy of a few rows."""
-
-    def weights_of(self, ids: Integers) -> Floats: ...
 
     def timings(self, k: int) -> Timings: ...
 
@@ -140,10 +155,10 @@ class Resident(Points, Protocol):
     def optimal_centers(self, k: int, dtype: np.dtype[np.floating]) -> Floats:
         """The best k centres, for rows of one column."""
 
-    def coverage(self, uniform: float) -> Coverage:
-        """Starts with one row, which this number from 0 to 1 draws in proportion to weight."""
-
-    def two_nearest(self, chosen: Integers) -> TwoNearest: ...
+    def cells(
+        self, coverage: Coverage, size: int, dtype: Any, rng: RandomState
+    ) -> tuple[Resident, float]:
+        """Cut the rows around the chosen into this many cells: their means, and the cost within."""
 
     def grouping(self, assignment: Assignment, k: int) -> Grouping: ...
 
@@ -157,11 +172,66 @@ class Resident(Points, Protocol):
     def running_clusters(self, centers: Floats) -> RunningClusters: ...
 
 
-class Subsets(Protocol):
+class OnDevice(Seedable, Protocol):
+    """Rows on a GPU, where a pass is cheap, and every answer that the host waits for is dear."""
+
+    is_on_device: Literal[True]
+
+    @property
+    def stack(self) -> Stack:
+        """A stack of this problem alone."""
+
+    def summary(self, size: int, rng: RandomState) -> Resident:
+        """A weighted sample of at most about this many rows, which favours far ones."""
+
+    def on_host(self, rows: Floats, weights: Floats) -> Resident:
+        """A few other rows, under the same metric."""
+
+
+class Stack(Protocol):
+    """Problems of one shape whose passes are made together. Lists have an entry for each."""
+
+    @property
+    def problems(self) -> Sequence[OnDevice]: ...
+
+    def prepare(self, centers: Sequence[Floats]) -> None:
+        """Hear which centres the problems will be asked about next."""
+
+    def crowd(self, k: int, seeds: Integers, starts: Sequence[Floats] | None) -> Crowd:
+        """Without `starts`, the centres are rows that are drawn in proportion to weight."""
+
+
+class Rough(NamedTuple):
+    centers: Floats
+    cost: float  # an estimate
+    is_blurred: bool  # whether rounding hid what sets the clusters apart
+
+
+class Crowd(Protocol):
+    """Clusters that improve as all rows move at once, by rounded distances."""
+
+    def regroup(self, cells: int, probes: int) -> None:
+        """Group the centres into cells. From now on a row meets those in its nearest `probes`."""
+
+    def step(self, caution: float, heat: float) -> None:
+        """Make Hartigan's moves, and the swaps that `Appraisal.promising` would count."""
+
+    def found(self, dtype: np.dtype[np.floating]) -> list[Rough]:
+        """The result of one last step."""
+
+
+class Draws(Protocol):
+    def of(self, ids: Integers, weights: Floats | None = None) -> Seedable:
+        """A copy of these rows, with these weights or else with one each."""
+
+    def distinct(self, count: int, rng: RandomState) -> Integers:
+        """Row numbers drawn in proportion to weight, none twice while there are others."""
+
+
+class Subsets(Draws, Protocol):
     """Fewer rows, or fewer columns, that can stand in for all."""
 
-    def of(self, ids: PerRow, weights: Floats | None = None) -> Resident:
-        """A copy of these rows, with these weights or else with one each."""
+    def of(self, ids: PerRow, weights: Floats | None = None) -> Resident: ...
 
     def sample(self, size: int, rng: RandomState) -> Resident:
         """About this many rows, drawn in proportion to weight, with the weight of all."""
@@ -171,9 +241,6 @@ class Subsets(Protocol):
 
         If `in_turn`, every row of equal weight has had its turn before any has another.
         """
-
-    def distinct(self, count: int, rng: RandomState) -> Integers:
-        """Row numbers drawn in proportion to weight, none twice while there are others."""
 
     def merged(self) -> Resident:
         """Each distinct dense row once, with its total weight, in an order set by the values."""
@@ -207,9 +274,6 @@ class Coverage(Protocol):
 
     def pool(self) -> tuple[Integers, Floats]:
         """The distinct chosen rows, and the weight of the rows that are nearest to each."""
-
-    def cells(self, size: int, dtype: Any, rng: RandomState) -> tuple[Resident, float]:
-        """Cut the rows around the chosen into this many cells: their means, and the cost within."""
 
 
 class TwoNearest(Protocol):

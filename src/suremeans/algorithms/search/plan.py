@@ -21,7 +21,7 @@ from suremeans.util.arrays import squared_lengths
 from suremeans.util.types import Floats
 
 _FEWEST_FOR_TWO_LEVELS = 2048  # centres
-_NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
+NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
 _CHEAP_PASS = 4e6  # nanoseconds, below which a sample saves nothing worth having
 
 # Gives k starting centres for some rows. The flag asks for a quick start rather than a good one.
@@ -102,7 +102,7 @@ class _Search:
         self._finish(rows, last.rows if last else rows)
         # Lloyd's steps read all rows. A level too low to search them all gets no such steps.
         has_descent = self._steps >= 0 if is_batched else last is not None and last.rows is rows
-        return Found(self.centers, self._tol_factor(rows) if has_descent else _NO_DESCENT)
+        return Found(self.centers, self._tol_factor(rows) if has_descent else NO_DESCENT)
 
     @property
     def centers(self) -> Floats:

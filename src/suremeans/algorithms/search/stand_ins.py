@@ -33,7 +33,7 @@ def cell_count(k: int, d: int, level: int) -> int:
 
 def cells(rows: Resident, size: int, dtype: Any, rng: RandomState) -> tuple[Resident, float]:
     """The means of about this many small cells, and the cost within them."""
-    return cover(rows, int(math.sqrt(size)), rng).cells(size, dtype, rng)
+    return rows.cells(cover(rows, int(math.sqrt(size)), rng), size, dtype, rng)
 
 
 def is_compressible(rows: Resident, size: int, rng: RandomState) -> bool:

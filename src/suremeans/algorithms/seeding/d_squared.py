@@ -13,14 +13,14 @@ import math
 
 import numpy as np
 
-from suremeans.backends.protocol import Coverage, Resident
+from suremeans.backends.protocol import Coverage, Seedable
 from suremeans.util.types import Integers
 
 _MOST_PROPOSALS = 128  # each takes a bit for every row
 
 
 def d_squared(
-    rows: Resident, k: int, rng: np.random.RandomState, trials: int | None = None
+    rows: Seedable, k: int, rng: np.random.RandomState, trials: int | None = None
 ) -> Integers:
     """k rows by D² seeding: the best of `trials` draws each, by default 2 + ⌊ln k⌋."""
     coverage = cover(rows, k, rng, 2 + int(math.log(k)) if trials is None else trials)
@@ -30,7 +30,7 @@ def d_squared(
     return chosen
 
 
-def cover(rows: Resident, k: int, rng: np.random.RandomState, trials: int = 1) -> Coverage:
+def cover(rows: Seedable, k: int, rng: np.random.RandomState, trials: int = 1) -> Coverage:
     """Choose k rows, or fewer if every row then lies on one."""
     coverage, steps = rows.coverage(rng.random_sample()), 1
     while (before := len(coverage.chosen)) < k:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from suremeans.algorithms.seeding.d_squared import d_squared
-from suremeans.backends.protocol import Resident
+from suremeans.backends.protocol import Seedable
 from suremeans.util.types import Integers
 
 _ROUNDING = 1 + 1e-12  # a swap that saves no more than this is a tie
@@ -21,7 +21,7 @@ def default_steps(k: int) -> int:
 
 
 def local_search(
-    rows: Resident, k: int, rng: np.random.RandomState, steps: int | None = None
+    rows: Seedable, k: int, rng: np.random.RandomState, steps: int | None = None
 ) -> Integers:
     chosen = d_squared(rows, k, rng, trials=1)
     two_nearest = rows.two_nearest(chosen)

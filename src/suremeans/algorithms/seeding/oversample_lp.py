@@ -11,14 +11,14 @@ import math
 import numpy as np
 
 from suremeans.algorithms.seeding.d_squared import cover, d_squared
-from suremeans.backends.protocol import Resident
+from suremeans.backends.protocol import Seedable
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Integers
 
 MOST_CLUSTERS = 256
 
 
-def oversample_lp(rows: Resident, k: int, rng: np.random.RandomState) -> Integers:
+def oversample_lp(rows: Seedable, k: int, rng: np.random.RandomState) -> Integers:
     from suremeans.algorithms.seeding.lp_selection import select  # SciPy's solvers load slowly
 
     if k > MOST_CLUSTERS:

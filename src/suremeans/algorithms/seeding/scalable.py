@@ -12,14 +12,14 @@ import math
 import numpy as np
 
 from suremeans.algorithms.seeding.d_squared import cover, d_squared
-from suremeans.backends.protocol import Resident
+from suremeans.backends.protocol import Seedable
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Integers
 
 _ROUNDS, _OVERSAMPLING = 5, 2
 
 
-def scalable(rows: Resident, k: int, rng: np.random.RandomState) -> Integers:
+def scalable(rows: Seedable, k: int, rng: np.random.RandomState) -> Integers:
     coverage = cover(rows, 1, rng)
     for done in itertools.count():
         if not math.isfinite(cost := coverage.cost):

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from suremeans.algorithms.lloyd import assign, lloyd
+from suremeans.algorithms.lloyd import assign, completed, descending
 from suremeans.backends.limits import Limits
 from suremeans.backends.protocol import Grouping, Limited, Resident
 from suremeans.progress import Monitor
@@ -39,7 +39,8 @@ class Trials:
 
     def descend(self, points: Limited, centers: Floats) -> Trial:
         tol, is_late = _STEP_GAIN * centers.size, self.monitor.is_late
-        descent = lloyd(points, centers, self.max_iter, tol, lambda _: is_late(), searched=True)
+        steps = descending(points, centers, self.max_iter, tol, lambda _: is_late(), searched=True)
+        descent = completed(steps)
         found = points.nearest(descent.centers)
         grouping = self.rows.grouping(found, self.limits.k)
         return Trial(found.cost, descent.centers, points.prices, grouping)
@@ -58,7 +59,7 @@ class Trials:
         for heat in np.linspace(_HEAT, 0, rounds, endpoint=False):
             if self.monitor.is_late():
                 break
-            centers, tally = assign(points, project(centers))
+            centers, tally = completed(assign(points, project(centers)))
             centers = project(tally.means(centers))
             shaken, members = points.random_members(self.rng)
             half_way = project(members) / 2 - centers[shaken] / 2  # the whole may overflow

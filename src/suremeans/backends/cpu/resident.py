@@ -1,12 +1,12 @@
 """A shard with the tools that seeding, search, size limits and batches ask for."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 
 from suremeans.backends.limits import Limits
-from suremeans.backends.protocol import Assignment, Timings
+from suremeans.backends.protocol import Assignment, Coverage, Resident, Timings
 from suremeans.util.types import Floats, Integers
 
 from .coverage import ShardCoverage
@@ -26,6 +26,7 @@ class ResidentShard(Shard):
     """See `protocol.Resident`."""
 
     is_streamed: Literal[False] = False
+    is_on_device: Literal[False] = False
 
     @property
     def middle(self) -> Floats:
@@ -63,6 +64,11 @@ class ResidentShard(Shard):
 
     def coverage(self, uniform: float) -> ShardCoverage:
         return ShardCoverage(self, uniform)
+
+    def cells(
+        self, coverage: Coverage, size: int, dtype: Any, rng: np.random.RandomState
+    ) -> tuple[Resident, float]:
+        return cast(ShardCoverage, coverage).cells(size, dtype, rng)
 
     def two_nearest(self, chosen: Integers) -> ShardTwoNearest:
         return ShardTwoNearest(self, chosen)

@@ -35,6 +35,7 @@ class PassResult(NamedTuple):
 
 class StreamedPoints:
     is_streamed: Literal[True] = True
+    is_on_device: Literal[False] = False
 
     def __init__(self, stream: Stream, checkpoint: Checkpoint | None = None) -> None:
         self._stream, self._checkpoint = stream, checkpoint

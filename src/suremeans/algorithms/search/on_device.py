@@ -1,0 +1,132 @@
+"""The search for rows on a GPU, where all rows move at once and no move can be tested and undone.
+
+Many centres are found by such steps alone. The centres are grouped into cells, and each row meets
+only those in its few nearest cells. Meanwhile centres that are cheap to lose split costly clusters.
+
+Where centres are few, each matters too much to move untested. So the device first makes many more,
+by D² seeding and one Lloyd step, and the usual search selects k for those weighted means.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+
+from suremeans.algorithms.search.plan import NO_DESCENT, Found
+from suremeans.algorithms.seeding import starting_centers
+from suremeans.algorithms.seeding.d_squared import cover
+from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
+from suremeans.backends.protocol import OnDevice, Resident, Rough, Stack
+from suremeans.progress import Monitor
+from suremeans.util.types import Floats
+
+# Fits the weighted means on the host.
+Solver = Callable[[Resident, Settings, RandomState], Floats]
+
+
+class Level(NamedTuple):
+    rounds: int  # each of which groups the centres afresh
+    steps: int  # in a round
+    probes: int  # the cells that a row visits
+    caution: float = 0.35
+    heat: float = 0.0
+    calm: int = 3
+    cell: int = 128
+
+
+LEVELS = {
+    1: Level(1, 4, 2),
+    2: Level(1, 8, 4),
+    3: Level(2, 6, 4),
+    4: Level(3, 8, 4),
+    5: Level(6, 8, 6),
+    6: Level(10, 10, 8),
+    7: Level(20, 10, 12),
+    8: Level(40, 12, 16),
+    9: Level(80, 12, 32),
+}
+_MOST_SELECTED = 128  # centres at the default level, and twice as many at each level above
+_LEAST_OVERSAMPLED = 1024
+
+
+def search_together(
+    stack: Stack,
+    settings: Sequence[Settings],
+    rngs: Sequence[RandomState],
+    monitor: Monitor,
+    solver: Solver,
+) -> list[Found]:
+    """The settings differ only in their `init`."""
+    first, (n, d) = settings[0], stack.problems[0].shape
+    above = (first.level or DEFAULT_LEVEL) - DEFAULT_LEVEL
+    jobs = list(zip(stack.problems, settings, rngs, strict=True))
+    selects = above >= 0 and first.k <= _MOST_SELECTED << above
+    tol_factor = d * first.k * min(max(0.25, 300 * first.k / n), 3) * 4.0**-above
+
+    starts = None
+    if selects:
+        starts = [_selected(*job, solver) for job in jobs]
+        if n <= _oversampled(first):  # the rows themselves have been searched
+            return [Found(centers, tol_factor) for centers in starts]
+    elif first.init != "k-means++":  # whose k steps would take longer than the whole search
+        starts = [starting_centers(rows, own, rng) for rows, own, rng in jobs]
+    seeds = np.array([rng.randint(2**31) for rng in rngs])
+    moved = _moved(stack, first, seeds, starts, monitor, swaps=not selects)
+    monitor.report("search", sum(rough.cost for rough in moved), 0.9)
+
+    found = []
+    for number, (job, rough) in enumerate(zip(jobs, moved, strict=True)):
+        if rough.is_blurred:
+            centers = starts[number] if selects and starts else _selected(*job, solver)
+            found.append(Found(centers, tol_factor))
+        else:
+            found.append(Found(rough.centers, tol_factor if above >= 0 else NO_DESCENT))
+    return found
+
+
+def _moved(
+    stack: Stack,
+    settings: Settings,
+    seeds: np.typing.NDArray[np.integer],
+    starts: Sequence[Floats] | None,
+    monitor: Monitor,
+    *,
+    swaps: bool,
+) -> list[Rough]:
+    level, k = LEVELS[settings.level or DEFAULT_LEVEL], settings.k
+    crowd, steps = stack.crowd(k, seeds, starts), min(level.rounds * level.steps, settings.max_iter)
+    cells = (
+        min(k // level.cell, round(2 * math.sqrt(k))) if k >= 2 * level.cell * level.probes else 1
+    )
+    crowd.regroup(cells, level.probes)
+    for step in range(1, steps):  # the last is made by `found`
+        if monitor.is_late():
+            break
+        is_early = swaps and step <= steps - level.calm
+        crowd.step(level.caution * is_early, level.heat * max(0, 1 - step / (steps - 2 + 1e-9)))
+        if step % level.steps == 0 and cells > 1:
+            crowd.regroup(cells, level.probes)
+    return crowd.found(settings.dtype)
+
+
+def _oversampled(settings: Settings) -> int:
+    growth = 1.5 ** max(0, (settings.level or DEFAULT_LEVEL) - DEFAULT_LEVEL)
+    return max(4 * settings.k, int(max(16 * min(settings.k, 256), _LEAST_OVERSAMPLED) * growth))
+
+
+def _selected(rows: OnDevice, settings: Settings, rng: RandomState, solver: Solver) -> Floats:
+    if rows.count <= (size := _oversampled(settings)):
+        ids = np.sort(rows.subsets.distinct(rows.count, rng))
+        means, weights = rows.take(ids), rows.weights_of(ids)
+    else:
+        centers = rows.take(np.array(cover(rows, size, rng).chosen))
+        tally = rows.tally(centers)
+        means, weights = tally.means(centers), tally.weights
+        if rows.metric.is_spherical:  # it is the sum of a cluster's rows that pulls on a centre
+            weights = weights * np.linalg.norm(means, axis=1)
+    if np.count_nonzero(weights) <= settings.k:
+        return np.resize(means, (settings.k, means.shape[1])).astype(settings.dtype)
+    return solver(rows.on_host(means, weights), replace(settings, n_init=1), rng)

@@ -1,0 +1,1 @@
+"""Rows on an NVIDIA GPU. Only this package imports PyTorch and Triton."""

@@ -1,0 +1,189 @@
+"""One problem's rows on a GPU, and their answers to the questions of `protocol.Points`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.cpu.kernels.assign.normalise import unit_tolerance
+from suremeans.backends.cpu.shard import furthest_first
+from suremeans.backends.protocol import Assignment, Clusters, Metric
+from suremeans.util.errors import TOO_LARGE
+from suremeans.util.threads import Threads
+from suremeans.util.types import Floats, Integers
+
+from .device import TORCH_TYPES, on_its_device, to_device, to_host
+from .mirror import Mirror, MirroredMetric, is_small
+from .passes import Pass
+from .rows import Rows
+
+
+@dataclass
+class _Memo:
+    """One problem's part of a pass, perhaps with its centres in another order."""
+
+    centers: Floats
+    found: Pass
+    place: int
+    mirror: Mirror
+    order: Integers | None = None
+
+    @property
+    def device(self) -> torch.device:
+        return self.mirror.device
+
+    @property
+    def labels(self) -> Tensor:
+        labels = self.found.labels[self.place]
+        if self.order is None:
+            return labels
+        return to_device(self.order.argsort(), self.device, np.int32).index_select(0, labels)
+
+    @property
+    def weights(self) -> Floats:
+        weights: Floats = self.found.sums.weights[self.place]
+        return weights if self.order is None else weights[self.order]
+
+    def means(self, centers: Floats) -> Floats:
+        if centers is self.centers and self.order is None:
+            _, means, twins = self.found.sums
+            return self.mirror.pair(means[self.place], twins[self.place])
+        return self._other_means(centers)
+
+    @on_its_device
+    def _other_means(self, centers: Floats) -> Floats:
+        order = np.arange(len(centers)) if self.order is None else self.order
+        given = to_device(centers[order.argsort()], self.device)
+        means = self.found.means(given.expand(self.found.centers.shape).contiguous())[0]
+        return self.mirror.on_host(means[self.place, to_device(order, self.device)])
+
+
+class GpuShard:
+    """Answers with a line for each row are tensors, or NumPy arrays if they are wanted `on_host`."""
+
+    def __init__(
+        self, stacked: Rows, number: int, metric: str, threads: Threads, on_host: bool
+    ) -> None:
+        self._stacked, self._number, self._on_host = stacked, number, on_host
+        self.device, self.threads = stacked.values.device, threads
+        self.shape = cast(tuple[int, int], tuple(stacked.values.shape[1:]))
+        self.count = stacked.counts[number]
+        self.precision = np.dtype("f8" if stacked.precision == torch.float64 else "f4")
+        self.mirror = Mirror(self.device)
+        self.metric: Metric = MirroredMetric(METRICS[metric], self.mirror)
+        self._memo: _Memo | None = None
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self._stacked.problem(self._number)
+
+    def knows(self, centers: Floats) -> bool:
+        return self._memo is not None and self._memo.centers is centers
+
+    def remember(self, centers: Floats, found: Pass, place: int) -> None:
+        self._memo = _Memo(centers, found, place, self.mirror)
+
+    def release(self) -> None:
+        self._memo = None
+
+    def memo(self, centers: Floats) -> _Memo:
+        if not self.knows(centers):
+            self.release()  # first, so that two passes are never held
+            self.remember(centers, Pass(self.rows, self.mirror.on_device(centers)[None]), 0)
+        return cast(_Memo, self._memo)
+
+    def _returned(self, tensor: Tensor) -> Any:
+        return tensor.cpu().numpy() if self._on_host else tensor
+
+    @on_its_device
+    def labels(self, centers: Floats) -> Any:
+        memo = self.memo(centers)
+        memo.found.require_decided()
+        return self._returned(memo.labels.clone())
+
+    @on_its_device
+    def nearest(self, centers: Floats) -> Assignment:
+        memo = self.memo(centers)
+        squared = self._returned(memo.found.squared[memo.place].clone())
+        return Assignment(self.labels(centers), squared, self.cost(centers))
+
+    @on_its_device
+    def distances(self, centers: Floats, dtype: np.dtype[np.floating]) -> Any:
+        rows, kind = self.rows, TORCH_TYPES[np.dtype(dtype)]
+        place = "cpu" if self._on_host else self.device
+        out = torch.empty((self.shape[0], len(centers)), dtype=kind, device=place)
+        accuracy = max(torch.finfo(kind).eps / 8, 1e-13)
+        for run, squared in rows.squared_distances(self.mirror.on_device(centers), accuracy):
+            out[run] = distances = cast(Tensor, self.metric.distances(cast(Floats, squared))).to(
+                kind
+            )
+            if not distances.max().isfinite():
+                raise ValueError(TOO_LARGE)
+        if rows.has_zeros:
+            out[rows.is_zero[0].to(place)] = 1
+        return self._returned(out)
+
+    @on_its_device
+    def cost(self, centers: Floats) -> float:
+        memo = self.memo(centers)
+        return float(memo.found.costs[memo.place])
+
+    @on_its_device
+    def tally(self, centers: Floats) -> Clusters:
+        memo = self.memo(centers)
+        memo.found.sums  # noqa: B018  (while the device is the current one)
+        return memo
+
+    @on_its_device
+    def typical_squared_distance(self, centers: Floats) -> float:
+        memo = self.memo(centers)
+        return float(memo.found.typical_squared_distances[memo.place])
+
+    @on_its_device
+    def furthest(self, centers: Floats) -> tuple[Floats, Integers]:
+        """For each cluster, its furthest row's squared distance and number, or zero and zero."""
+        memo, (n, d), is_counted = self.memo(centers), self.shape, self.rows.is_counted
+        labels, own = memo.labels.long(), memo.found.squared[memo.place]
+        least = 0.0
+        if self.metric.is_spherical:  # a row within rounding of its centre counts as on it
+            least = unit_tolerance(max(np.finfo(t).eps for t in (self.precision, centers.dtype)), d)
+        is_apart = own > float(least) ** 2
+        own = own.where(is_apart if is_counted is None else is_apart & is_counted[0], 0)
+        squared = own.new_zeros(len(centers)).scatter_reduce_(0, labels, own, "amax")
+        places = torch.arange(n, device=self.device).where(own == squared[labels], n)
+        ids = places.new_full((len(centers),), n).scatter_reduce_(0, labels, places, "amin")
+        found = to_host(squared, ids.where(squared > 0, 0))
+        return found[0], found[1]
+
+    def far_rows(self, centers: Floats, most: int) -> Floats:
+        squared, ids = self.furthest(centers)
+        return self.take(ids[furthest_first(squared)[:most]])
+
+    @on_its_device
+    def renumber(self, centers: Floats, order: Integers) -> Floats:
+        """Without ties, no row changes cluster. A zero row is tied between all."""
+        memo = self.memo(centers)
+        if is_small(centers):
+            moved = centers[order]
+        else:
+            twin = self.mirror.on_device(centers)
+            moved = self.mirror.on_host(twin.index_select(0, to_device(order, self.device)))
+        if not (memo.found.has_ties(memo.place) or self._stacked.has_zeros):
+            order = order if memo.order is None else memo.order[order]
+            self._memo = _Memo(moved, memo.found, memo.place, self.mirror, order)
+        return moved
+
+    @on_its_device
+    def take(self, ids: Integers) -> Floats:
+        return self.mirror.on_host(self.rows.take(to_device(ids, self.device, np.int64)))
+
+    @on_its_device
+    def weights_of(self, ids: Integers | slice = slice(None)) -> Floats:
+        if (weights := self.rows.weights) is None:
+            return np.broadcast_to(1.0, self.shape[0])[ids]
+        at = ids if isinstance(ids, slice) else to_device(ids, self.device, np.int64)
+        return to_host(weights[0, at])[0]

@@ -1,0 +1,90 @@
+"""The shapes in which kernels take their work. `benchmarks/gpu.py` times the alternatives."""
+
+import functools
+from typing import Any, NamedTuple
+
+import triton
+
+from .kernels.common import IS_INTERPRETED
+from .kernels.scores import CHUNK
+
+MOST_COLUMNS = 1 << 16  # beyond which the screen's bound no longer holds
+MOST_TILE_CENTERS = 256
+_HELD_WIDTHS = 16, 32, 64, 96, 128, 192, 256
+HOPPER = 9  # the major compute capability of an H100
+
+Options = dict[str, Any]
+
+
+class Tile(NamedTuple):
+    rows: int
+    centers: int
+    warps: int
+    stages: int  # of loads that are in flight
+    by_grid: bool = False
+    flatten: bool = False
+
+
+def coded_width(d: int) -> int:
+    return next((width for width in _HELD_WIDTHS if width >= d), d + -d % CHUNK.value)
+
+
+def screen_tile(width: int, k: int, generation: int) -> Tile:
+    """For a pass over all centres."""
+    if k <= 64:
+        return Tile(128, 64, 4, 2 if width <= 256 else 3)
+    if width > _HELD_WIDTHS[-1]:
+        return Tile(128, 256, 8, 3) if generation == HOPPER and k > 128 else Tile(128, 128, 8, 3)
+    if generation == HOPPER:
+        return Tile(128, 128, 8, 3, by_grid=True) if width <= 128 else Tile(128, 64, 8, 3, True)
+    return Tile(128, 64, 8, 3, by_grid=True) if width <= 128 else Tile(64, 32, 4, 3, True)
+
+
+def short_tile(width: int, generation: int) -> Tile:
+    """For a few rows, or a few hundred centres."""
+    if width > _HELD_WIDTHS[-1]:
+        return Tile(128, 128, 8, 3)
+    return Tile(128, 64, 4, 2) if width <= 128 else Tile(64, 64, 4, 2)
+
+
+UNTRUSTED_TILE = Tile(32, 32, 8, 1)
+
+
+@functools.cache
+def scoring(tile: Tile, width: int, is_trusted: bool = True) -> Options:
+    """What every kernel that calls `partial_scores` is told."""
+    is_held = width <= (_HELD_WIDTHS[-1] if is_trusted else 32)
+    head = 1 << width.bit_length() - 1 if is_held else 0
+    return {
+        "WIDTH": width,
+        "HEAD": head,
+        "TAIL": width - head if is_held else 0,
+        "ROWS": tile.rows * (8 if IS_INTERPRETED else 1),
+        "CENTERS": tile.centers,
+        "TRUSTED": is_trusted,
+        "num_warps": tile.warps,
+        "num_stages": tile.stages,
+    }
+
+
+@functools.cache
+def by_rows(columns: int, values: int = 2048) -> Options:
+    """Rows by columns, with about this many values. The interpreter is quicker with more."""
+    chunk = min(triton.next_power_of_2(columns), 128)
+    rows = min(values // chunk, 128)
+    return {"ROWS": 1024 if IS_INTERPRETED else rows, "COLUMNS": chunk}
+
+
+@functools.cache
+def by_coded_rows(width: int) -> Options:
+    """The same for codes, whose chunks must fill their width."""
+    return {"WIDTH": width, **by_rows(width & -width)}
+
+
+@functools.cache
+def by_pieces(columns: int, rows: int) -> Options:
+    """Pieces by rows by columns."""
+    chunk = by_rows(columns)["COLUMNS"]
+    if IS_INTERPRETED:
+        return {"PIECES": 32, "ROWS": 4 * rows, "COLUMNS": chunk}
+    return {"PIECES": 1, "ROWS": rows * 128 // max(chunk, 32), "COLUMNS": chunk, "num_warps": 2}
