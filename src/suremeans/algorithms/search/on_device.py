@@ -31,10 +31,10 @@ class Level(NamedTuple):
     rounds: int  # each of which groups the centres afresh
     steps: int  # in a round
     probes: int  # the cells that a row visits
-    caution: float = 0.35
+    caution: float = 1
     heat: float = 0.0
     calm: int = 3
-    cell: int = 128
+    cell: float = 1
 
 
 LEVELS = {
@@ -50,6 +50,8 @@ LEVELS = {
 }
 _MOST_SELECTED = 128  # centres at the default level, and twice as many at each level above
 _LEAST_OVERSAMPLED = 1024
+_CELL = 128  # centres
+_CAUTION = 0.35
 
 
 def search_together(
@@ -77,6 +79,9 @@ def search_together(
     moved = _moved(stack, first, seeds, starts, monitor, swaps=not selects)
     monitor.report("search", sum(rough.cost for rough in moved), 0.9)
 
+    if starts and not isinstance(first.init, str):
+        moved = _no_worse_than(starts, moved, stack)
+
     found = []
     for number, (job, rough) in enumerate(zip(jobs, moved, strict=True)):
         if rough.is_blurred:
@@ -98,18 +103,34 @@ def _moved(
 ) -> list[Rough]:
     level, k = LEVELS[settings.level or DEFAULT_LEVEL], settings.k
     crowd, steps = stack.crowd(k, seeds, starts), min(level.rounds * level.steps, settings.max_iter)
-    cells = (
-        min(k // level.cell, round(2 * math.sqrt(k))) if k >= 2 * level.cell * level.probes else 1
-    )
+    size = int(_CELL * level.cell)
+    cells = min(k // size, round(2 * math.sqrt(k))) if k >= 2 * size * level.probes else 1
     crowd.regroup(cells, level.probes)
     for step in range(1, steps):  # the last is made by `found`
         if monitor.is_late():
             break
         is_early = swaps and step <= steps - level.calm
-        crowd.step(level.caution * is_early, level.heat * max(0, 1 - step / (steps - 2 + 1e-9)))
+        crowd.step(
+            _CAUTION * level.caution * is_early, level.heat * max(0, 1 - step / (steps - 2 + 1e-9))
+        )
         if step % level.steps == 0 and cells > 1:
             crowd.regroup(cells, level.probes)
     return crowd.found(settings.dtype)
+
+
+def _no_worse_than(starts: list[Floats], moved: list[Rough], stack: Stack) -> list[Rough]:
+    """Untested moves can spoil centres that were good already."""
+
+    def measured(centers: list[Floats]) -> list[Rough]:
+        centers = [
+            rows.metric.project(own) for rows, own in zip(stack.problems, centers, strict=True)
+        ]
+        stack.prepare(centers)
+        pairs = zip(stack.problems, centers, strict=True)
+        return [Rough(own, rows.cost(own), is_blurred=False) for rows, own in pairs]
+
+    pairs = zip(measured(starts), measured([rough.centers for rough in moved]), strict=True)
+    return [min(pair, key=lambda rough: rough.cost) for pair in pairs]
 
 
 def _oversampled(settings: Settings) -> int:

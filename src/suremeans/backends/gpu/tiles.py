@@ -53,7 +53,7 @@ UNTRUSTED_TILE = Tile(32, 32, 8, 1)
 @functools.cache
 def scoring(tile: Tile, width: int, is_trusted: bool = True) -> Options:
     """What every kernel that calls `partial_scores` is told."""
-    is_held = width <= (_HELD_WIDTHS[-1] if is_trusted else 32)
+    is_held = is_trusted and width <= _HELD_WIDTHS[-1]
     head = 1 << width.bit_length() - 1 if is_held else 0
     return {
         "WIDTH": width,

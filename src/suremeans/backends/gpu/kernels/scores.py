@@ -52,8 +52,9 @@ def partial_scores(
         if TAIL > 0:
             sums = _add_products(sums, tail, starts + HEAD, TRUSTED)
     else:
-        for start in range(0, WIDTH, CHUNK):
-            x = tl.load(head + start + tl.arange(0, CHUNK)[None, :])
+        chunk: constexpr = CHUNK if TRUSTED else 16
+        for start in range(0, WIDTH, chunk):
+            x = tl.load(head + start + tl.arange(0, chunk)[None, :])
             sums = _add_products(sums, x, starts + start, TRUSTED)
     # Triton would start the tensor cores' sum from a term that is added, but not subtracted from.
     return tl.load(CenterHalves + lanes, lanes < stop, INFINITY)[None, :] - sums

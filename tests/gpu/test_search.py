@@ -1,0 +1,131 @@
+"""Whole fits on the device, alone and in stacks."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import reference
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("triton")
+
+from suremeans import KMeans  # noqa: E402
+from suremeans.algorithms.search import on_device  # noqa: E402
+from suremeans.algorithms.seeding import SEEDINGS  # noqa: E402
+from suremeans.algorithms.settings import Settings  # noqa: E402
+from suremeans.algorithms.solve import solve, solve_together  # noqa: E402
+from suremeans.backends.gpu import build, passes  # noqa: E402
+from suremeans.backends.gpu.device import open_device  # noqa: E402
+from suremeans.util.threads import Threads  # noqa: E402
+
+DEVICE = open_device("cuda")
+
+
+def on_gpu(array):
+    return None if array is None else torch.as_tensor(array, device=DEVICE)
+
+
+def fit(X, k, weights=None, metric="euclidean", seed=0, **options):
+    points = build.points_of(on_gpu(X), on_gpu(weights), metric, Threads(1), on_host=True)
+    found = solve(points, Settings(k, dtype=X.dtype, **options), np.random.RandomState(seed))
+    rows = reference.directions(X) if metric == "cosine" else X
+    squared = reference.squared_distances(rows, found.centers)
+    own = squared[np.arange(len(X)), points.labels(found.centers)]
+    np.testing.assert_allclose(own, squared.min(axis=1), rtol=1e-5 * (metric == "cosine") + 1e-13)
+    return found
+
+
+def planted(rng, n, d, k):
+    """Groups far enough apart to be the optimum, and its cost."""
+    labels = np.arange(n) % k
+    X = (12 * rng.normal(size=(k, d)))[labels] + rng.normal(size=(n, d))
+    order = rng.permutation(n)
+    return X[order].astype(np.float32), reference.cost(X, reference.means(X, labels, X[:k]))
+
+
+def test_swaps_find_planted_groups_that_steps_alone_miss(monkeypatch):
+    X, best = planted(np.random.default_rng(0), 1000, 12, 25)
+    assert fit(X, 25, effort=3).cost < 1.0001 * best
+    monkeypatch.setattr(on_device, "_CAUTION", 0.0)
+    assert fit(X, 25, effort=1).cost > 2 * best
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_near_cells_end_below_lloyd(metric, monkeypatch):
+    monkeypatch.setattr(on_device, "_CELL", 8)
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(1000, 24)) / np.arange(1, 25) ** 0.6 + 0.3).astype(np.float32)
+    weights = rng.integers(3, size=len(X)).astype(float)
+    lloyd = KMeans(100, metric=metric, effort="textbook", random_state=0)
+    theirs = lloyd.fit(X, sample_weight=weights).inertia_ * (1 + (metric == "cosine"))
+    assert fit(X, 100, weights, metric, effort=2).cost < 0.98 * theirs
+
+
+def test_few_centres_are_selected_among_many(monkeypatch):
+    """Small, distant groups, which a sample would miss."""
+    monkeypatch.setattr(on_device, "_LEAST_OVERSAMPLED", 64)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 4))
+    X[:3] += 300 * np.eye(4)[:3]
+    expected = ((X[3:] - X[3:].mean(axis=0)) ** 2).sum()
+    assert fit(X, 4).cost == pytest.approx(expected)
+
+
+def test_groups_too_fine_for_float16_are_still_found():
+    X, best = planted(np.random.default_rng(0), 300, 6, 6)
+    X = np.vstack([X, X + np.float64(1e9)])
+    assert fit(X, 12, effort=1).cost == pytest.approx(2 * best, rel=1e-5)
+
+
+@pytest.mark.parametrize("effort", [1, 4, "textbook"])
+def test_fewer_distinct_rows_than_centres_cost_nothing(effort):
+    X = np.repeat(np.random.default_rng(0).normal(size=(3, 2)), 20, axis=0)
+    assert fit(X, 5, effort=effort).cost == 0
+
+
+def test_a_search_never_ends_above_its_given_centres():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    best = KMeans(40, effort=6, random_state=0).fit(X)
+    assert fit(X, 40, init=best.cluster_centers_.copy, effort=1).cost <= best.inertia_ * (1 + 1e-12)
+
+
+@pytest.mark.parametrize("name", SEEDINGS)
+def test_every_seeding_covers_planted_groups(name):
+    X, best = planted(np.random.default_rng(1), 120, 8, 3)
+    weights = (np.arange(len(X)) % 10 > 0).astype(float)
+    points = build.points_of(on_gpu(X), on_gpu(weights), "euclidean", Threads(1))
+    ids = SEEDINGS[name](points, 3, np.random.RandomState(0))
+    assert len(set(ids)) == 3
+    assert weights[ids].all()
+    assert name == "random" or reference.cost(X, X[ids]) < 4 * best
+
+
+def test_a_seed_fixes_every_bit():
+    n = 200_000 if DEVICE.type == "cuda" else 300
+    X, k = np.random.default_rng(0).normal(size=(n, 8)), min(n // 30, 2000)
+    points = [
+        build.points_of(on_gpu(X), on_gpu(X[:, 0] ** 2), "euclidean", Threads(1)) for _ in "ab"
+    ]
+    first, again = (solve(p, Settings(k, effort=1), np.random.RandomState(3)) for p in points)
+    np.testing.assert_array_equal(first.centers, again.centers)
+    assert first.cost == again.cost
+
+
+@pytest.mark.parametrize("effort", [1, "textbook"])
+def test_a_stack_gives_what_its_problems_give_alone_in_shared_passes(effort, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = np.stack([reference.blobs(rng, 150, 5, spread=2) * scale for scale in (1, 1e-6, 1e6)])
+    weights, settings = rng.random((3, 150)), Settings(6, "random", effort=effort)
+    alone = [fit(X[at], 6, weights[at], seed=at, init="random", effort=effort) for at in range(3)]
+
+    made, make = [], passes.Pass.__init__
+    monkeypatch.setattr(passes.Pass, "__init__", lambda *given: made.append(make(*given)))
+    stack = build.stack_of(on_gpu(X), on_gpu(weights), "euclidean", Threads(1))
+    together = solve_together(
+        stack, [replace(settings)] * 3, [*map(np.random.RandomState, range(3))]
+    )
+    for one, other in zip(alone, together, strict=True):
+        np.testing.assert_array_equal(one.centers, other.centers)
+        assert one.descent.n_iter == other.descent.n_iter
+    assert len(made) <= max(found.descent.n_iter for found in together) + 1
