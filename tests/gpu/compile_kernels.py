@@ -70,7 +70,7 @@ launch_all(128, 300, torch.bfloat16)
 launch_all(1024, 300, torch.float32, is_weighted=True)
 launch_all(256, 300, torch.float16)
 launch_all(96, 50, torch.float16, searches=False)
-launch_all(3, 300, torch.float64, searches=False)
+launch_all(1, 300, torch.float64)
 launch_all(128, 300, torch.bfloat16, is_trusted=False, searches=False)
 for kernel, width in compiled.values():
     used = resources(kernel)

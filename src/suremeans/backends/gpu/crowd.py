@@ -9,7 +9,6 @@ from __future__ import annotations
 import numpy as np
 import torch
 from torch import Tensor
-from triton import cdiv, next_power_of_2
 
 from suremeans.util.types import Integers
 
@@ -18,6 +17,7 @@ from .device import generation, on_its_device, to_device
 from .groups import Groups
 from .kernels import coding, moves
 from .rows import Coded, Rows, stratified
+from .tiles import cdiv
 
 _CELL_STEPS = 4  # that group the centres into cells
 _MOST_SAVED = 0.7  # of a cluster's cost, by splitting it
@@ -127,7 +127,7 @@ class CodedCrowd:
         moves.decide[(problems * cdiv(n, tile["ROWS"]),)](
             met, self._weights, self.sizes, self._seeds, self.labels, others, self.scores,
             appraisal, n, k, probes, self._steps, problems * k, TUNE["eagerness"], float(heat), TUNE["share"],
-            tile["ROWS"], max(8, next_power_of_2(2 * probes)),
+            tile["ROWS"], max(8, 1 << (2 * probes - 1).bit_length()),
         )  # fmt: skip
         if appraisal is not None and others is not None and k > 1:
             self._swap(appraisal, others, caution)

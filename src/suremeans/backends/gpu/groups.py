@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from triton import cdiv
 
 from .kernels import sums
-from .tiles import by_pieces
+from .tiles import by_pieces, cdiv
 
 
 def key_type(groups: int) -> torch.dtype:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from triton import cdiv
 
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
@@ -16,6 +15,7 @@ from .device import MOST_SCRATCH_BYTES, generation, to_host
 from .groups import Groups
 from .kernels import coding, exact, screen
 from .rows import RIGHT_ANGLE, Coded, Rows, drawn
+from .tiles import cdiv
 
 _SPAN = 2048  # centres that one program marks
 _SETTLED_AT_ONCE = 1 << 15  # rows, which is enough to fill a GPU

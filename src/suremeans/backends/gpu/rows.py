@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from triton import cdiv
 
 from suremeans.util.errors import TOO_LARGE, TOO_SMALL, NotFiniteError
 
 from .device import MOST_SCRATCH_BYTES
 from .kernels import coding, exact
-from .tiles import MOST_COLUMNS, MOST_TILE_CENTERS, by_coded_rows, by_rows, coded_width
+from .tiles import MOST_COLUMNS, MOST_TILE_CENTERS, by_coded_rows, by_rows, cdiv, coded_width
 
 RIGHT_ANGLE = 2.0  # as a squared distance
 _SAMPLE = 255  # rows that set a problem's origin and scale

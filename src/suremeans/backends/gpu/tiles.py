@@ -25,6 +25,11 @@ class Tile(NamedTuple):
     flatten: bool = False
 
 
+def cdiv(total: int, size: int) -> int:
+    """Triton's own takes microseconds, which add up over a step."""
+    return -(-total // size)
+
+
 def coded_width(d: int) -> int:
     return next((width for width in _HELD_WIDTHS if width >= d), d + -d % CHUNK.value)
 
