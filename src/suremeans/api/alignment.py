@@ -13,6 +13,10 @@ from suremeans.api.means import cluster_sums
 from suremeans.api.model import Model
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.rows import rows_of
+from suremeans.backends.streamed.sources import Block
+from suremeans.backends.streamed.stream import block_shard
+from suremeans.inputs.devices import gpu_named
+from suremeans.inputs.entry import Resources
 from suremeans.inputs.sources import Sources
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
@@ -30,13 +34,13 @@ class Alignment(NamedTuple):
 
 
 def align(
-    old: Model, rows: Sources, labels: Any, k: int, weights: Any, threads: Threads
+    old: Model, rows: Sources, labels: Any, k: int, weights: Any, resources: Resources
 ) -> Alignment:
     """`rows` are as the old model sees them, and `labels` are their places among k new centres."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    common, means = _compare(old, rows, labels, k, weights, threads)
-    sizes, are_near = common.sum(axis=1, keepdims=True), _are_near(old, means, threads)
+    common, means = _compare(old, rows, labels, k, weights, resources)
+    sizes, are_near = common.sum(axis=1, keepdims=True), _are_near(old, means, resources.threads)
     # The old model gives even a distant new segment to some centre. Those rows were never its own.
     old_sizes = common[are_near.any(axis=1)].sum(axis=0)
     smaller, larger = np.minimum(sizes, old_sizes), np.maximum(sizes, old_sizes)
@@ -52,14 +56,16 @@ def align(
 
 
 def _compare(
-    old: Model, rows: Sources, labels: Any, k: int, weights: Any, threads: Threads
+    old: Model, rows: Sources, labels: Any, k: int, weights: Any, resources: Resources
 ) -> tuple[Floats, Floats]:
     """The weight that each new cluster has in common with each old one, and the new means."""
     common, sums, start = np.zeros((k, old.n_clusters)), np.zeros((k, rows.shape[1])), 0
+    threads = resources.threads
+    gpu = None if resources.on_dask else gpu_named(resources.device)  # a driver may have none
     for X in rows.runs():
         run = slice(start, start := start + X.shape[0])
         own = np.ones(X.shape[0]) if weights is None else np.ascontiguousarray(weights[run])
-        before = shard_of(rows_of(X, threads), None, old.metric, threads)
+        before = block_shard(Block(X, None, 0), old.metric, threads, gpu)
         np.add.at(common, (labels[run], before.labels(old.cluster_centers_)), own)
         sums += cluster_sums(X, labels[run], own, k, threads)
     return common, sums / np.maximum(common.sum(axis=1, keepdims=True), 1e-300)

@@ -5,7 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
-from sklearn import base
+from sklearn import base, get_config
 from sklearn.utils.validation import check_is_fitted
 
 from suremeans.api.model import Model
@@ -17,6 +17,7 @@ from suremeans.inputs.matrices import center_type, is_dask
 from suremeans.inputs.options import check_options
 from suremeans.util.errors import require_representable
 from suremeans.util.files import AnyPath
+from suremeans.util.tensors import is_foreign, on_host
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
@@ -29,6 +30,7 @@ class Clusterer(
 ):
     metric = "euclidean"
     memory_limit: float | str | None = None
+    device: Any = None
     n_threads: int | None
     cluster_centers_: Floats
     labels_: Any
@@ -44,10 +46,10 @@ class Clusterer(
         Returns
         -------
         labels : ndarray of shape (n_samples,)
-            A lazy array if X is Dask's.
+            A lazy array if X is Dask's. For X on a GPU, an array of its kind on that GPU.
         """
         opened, centers = self._open_new(X)
-        return opened.points.labels(centers)
+        return opened.place.restored(opened.points.labels(centers))
 
     def transform(self, X: Any) -> Any:
         """Measure the distance from each row to each centre.
@@ -60,10 +62,18 @@ class Clusterer(
         Returns
         -------
         distances : ndarray of shape (n_samples, n_clusters)
-            A lazy array if X is Dask's.
+            A lazy array if X is Dask's. For X on a GPU, an array of its kind on that GPU.
         """
-        opened, centers = self._open_new(X)
-        return opened.points.distances(centers, np.promote_types(opened.dtype, centers.dtype))
+        opened, centers = self._open_new(X, bytes_per_center=8)
+        distances = opened.points.distances(centers, np.promote_types(opened.dtype, centers.dtype))
+        if opened.place.model is not None and self._makes_frames():
+            return on_host(distances)
+        return opened.place.restored(distances)
+
+    def _makes_frames(self) -> bool:
+        """Whether `set_output` asks for data frames, which live on the host."""
+        own = getattr(self, "_sklearn_output_config", {})
+        return bool(own.get("transform", get_config()["transform_output"]) != "default")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Measure how well the centres suit these rows.
@@ -121,21 +131,25 @@ class Clusterer(
         names, typical = getattr(self, "feature_names_in_", None), None
         if hasattr(self, "_mean_cost"):
             typical = float(METRICS[self.metric].distances(self._mean_cost))
-        centers = np.asarray(self.cluster_centers_)
+        centers = np.asarray(on_host(self.cluster_centers_))
         Model.from_centers(centers, names, typical, self.metric).save(path)
 
     @property
     def _resources(self) -> Resources:
-        return Resources(Threads(self.n_threads), self.memory_limit)
+        return Resources(Threads(self.n_threads), self.memory_limit, device=self.device)
 
-    def _open_new(self, X: Any, sample_weight: Any = None) -> tuple[Opened[Points], Floats]:
+    def _open_new(
+        self, X: Any, sample_weight: Any = None, bytes_per_center: int = 0
+    ) -> tuple[Opened[Points], Floats]:
         """New rows, and the centres for them, which the user may have assigned."""
         if not hasattr(self, "cluster_centers_"):
             check_is_fitted(self, "cluster_centers_")
-        if self.n_threads is not None:  # it may have been set since the fit
-            check_options(type(self).__name__, {"n_threads": self.n_threads})
-        centers = np.asarray(self.cluster_centers_)
-        opened = open_points(X, sample_weight, self.metric, self._resources, len(centers))
+        if self.n_threads is not None or self.device is not None:  # perhaps set since the fit
+            check_options(type(self).__name__, {"n_threads": self.n_threads, "device": self.device})
+        k = len(centers := np.asarray(on_host(self.cluster_centers_)))
+        opened = open_points(
+            X, sample_weight, self.metric, self._resources, k, answer_bytes=k * bytes_per_center
+        )
         self._check_columns(opened)
         centers = as_centers(centers, None, opened.points.shape[1], center_type(centers.dtype))
         # Dask's answers are computed later, so they need centres that the user cannot change.
@@ -174,6 +188,11 @@ class Clusterer(
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
+        for name in "labels_", "init", "cluster_centers_":  # so that it opens without a GPU
+            if is_foreign(state.get(name)):
+                state[name] = on_host(state[name])
+        if state.get("device") is not None:  # and without PyTorch
+            state["device"] = str(state["device"])
         lazy = state.pop("_lazy", None)
         if lazy and getattr(state.get("labels_"), "name", None) == lazy[0]:  # not since replaced
             del state["labels_"]

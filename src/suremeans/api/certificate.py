@@ -16,6 +16,7 @@ from suremeans.certificates.check.methods import CHECKS, check
 from suremeans.certificates.check.problem import Multipliers
 from suremeans.certificates.incumbent import assign
 from suremeans.inputs.checks import as_centers
+from suremeans.inputs.devices import require_host
 from suremeans.inputs.entry import Resources, load_weighted
 from suremeans.inputs.options import check_options
 from suremeans.util.files import AnyPath, replacing
@@ -119,6 +120,7 @@ class Certificate:
             True. If the proof fails, `CertificateError` is raised with the reason.
         """
         check_options("verify", {"n_threads": n_threads})
+        require_host(X, "verify")
         threads = Threads(n_threads)
         try:
             table, sample_weight = load_table(X, sample_weight, threads)

@@ -11,6 +11,7 @@ from suremeans.certificates.check.data import fingerprint
 from suremeans.certificates.deadline import Deadline
 from suremeans.certificates.prove import DEFAULT_SECONDS, prove
 from suremeans.inputs.checks import as_centers, as_weights
+from suremeans.inputs.devices import require_host
 from suremeans.inputs.options import check_options
 from suremeans.util.threads import Threads
 
@@ -50,6 +51,7 @@ def certify(
     if not (is_number and 0 < time_limit < math.inf):
         raise ValueError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     check_options("certify", {"n_threads": n_threads})
+    require_host(X, "certify")
     deadline, threads = Deadline.after(float(time_limit)), Threads(n_threads)
     table, sample_weight = load_table(X, sample_weight, threads)
     centers = as_centers(centers, None, table.shape[1], np.float64, "centers").copy()

@@ -24,12 +24,13 @@ def choose_k(
     time_limit: float | None = None,
     random_state: int | np.random.RandomState | None = 0,
     n_threads: int | None = None,
+    device: Any = None,
 ) -> Choice:
     """Try several numbers of clusters, and choose one.
 
     Parameters
     ----------
-    X, sample_weight, metric, time_limit, random_state, n_threads
+    X, sample_weight, metric, time_limit, random_state, n_threads, device
         As for `KMeans` and its `fit`. X is not scaled; `fit_table` chooses k for a table.
     ks : iterable of int, default=range(2, 11)
         Those above the number of rows are left out.
@@ -52,7 +53,8 @@ def choose_k(
     check_options("choose_k", locals())
     ks, rng = checked_ks(ks), check_random_state(random_state)
     settings = Settings(ks[0], effort=effort, time_limit=time_limit)
-    opened = open_points(X, sample_weight, metric, Resources(Threads(n_threads)), ks[-1], settings)
+    resources = Resources(Threads(n_threads), device=device)
+    opened = open_points(X, sample_weight, metric, resources, ks[-1], settings)
     found, choice = sweep(opened.points, ks, replace(settings, dtype=opened.dtype), rng)
-    labels = found.points.labels(found.centers)
+    labels = opened.place.restored(found.points.labels(found.centers))
     return replace(choice, costs=choice.costs * opened.weight_unit, labels=labels)

@@ -11,13 +11,15 @@ import numpy as np
 from suremeans.backends.protocol import Points
 from suremeans.util.arrays import slices
 from suremeans.util.errors import require_representable
+from suremeans.util.tensors import on_host
 from suremeans.util.types import Floats, Integers
 
 
 def labelled(points: Points, centers: Floats, numbers: Integers) -> tuple[Any, Any, float]:
-    """Each row's cluster number and distance, and the cost. The points are of no more use."""
+    """Each row's cluster number and distance, on the host, and the cost. It uses the points up."""
     labels, distances, cost = points.nearest(centers)
     require_representable(cost)
+    labels, distances = on_host(labels), on_host(distances)
     for rows in slices(len(labels)):
         distances[rows] = points.metric.distances(distances[rows])
         if numbers[-1] >= len(numbers):  # they rise, so otherwise they are the places

@@ -1,11 +1,10 @@
-"""Many independent fits in one call, side by side on the threads."""
+"""Many independent fits in one call, side by side on the threads or on a GPU."""
 
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -15,11 +14,13 @@ from suremeans.algorithms.search import batches
 from suremeans.algorithms.settings import Effort, Settings
 from suremeans.algorithms.solve import solve
 from suremeans.api.base import as_loss
-from suremeans.api.problem import Problem
+from suremeans.api.problem import Fit, Problem, generator, naming
 from suremeans.api.starts import as_start
 from suremeans.backends.protocol import Resident
 from suremeans.inputs import checks
+from suremeans.inputs.devices import Place, copied_to_host
 from suremeans.inputs.options import check_options
+from suremeans.util.tensors import is_foreign, on_host
 from suremeans.util.threads import Span, Threads
 from suremeans.util.types import Floats, Integers, Labels
 
@@ -56,6 +57,7 @@ def fit_many(
     metric: Literal["euclidean", "cosine"] = "euclidean",
     random_state: int | np.random.RandomState | None = None,
     n_threads: int | None = None,
+    device: Any = None,
 ) -> Fits:
     """Cluster each of many matrices on its own, as for the codebooks of a product quantiser.
 
@@ -69,14 +71,14 @@ def fit_many(
     problems : array of shape (n_problems, n_samples, n_features), or a sequence of matrices
         The array may have any strides, and is not copied as a whole. A matrix is anything that
         `KMeans.fit` takes, and is loaded whole. They may differ in shape.
-    n_clusters, max_iter, tol, metric, random_state, n_threads
-        As for `KMeans`.
+    n_clusters, max_iter, tol, metric, random_state, n_threads, device
+        As for `KMeans`. On a GPU, problems of one shape and type share their launches.
     sample_weight : sequence or None, default=None
         For each problem, the weights of its rows or None.
     init : str or sequence, default="k-means++"
         The name of a seeding, or for each problem its starting centres. There is one run.
     effort : "auto", "textbook" or int from 1 to 9, default="auto"
-        "auto" does less than in `KMeans`, where it is 4: see docs/faiss.md.
+        "auto" does less than in `KMeans`, where it is 4: see docs/faiss.md. On a GPU it is 3.
 
     Returns
     -------
@@ -93,47 +95,79 @@ def fit_many(
     check_options("fit_many", locals())
     count, k, threads = _count(problems), int(n_clusters), Threads(n_threads)
     weights = _one_each("sample_weight", sample_weight, count)
-    starts = _one_each("init", init, count)
+    starts = _one_each("init", on_host(init), count)
+    place, is_array = Place.of(problems, device), not isinstance(problems, Sequence)
     seeds = check_random_state(random_state).randint(2**32, size=count, dtype=np.uint32)
-    posed = []
+    settings = Settings(k, max_iter=max_iter, tol=tol, effort=effort)
+    if place.gpu:
+        from suremeans.api.stacks import StackFitter
+
+        fits = StackFitter(place, settings, metric, threads).fit_all(
+            problems, weights, starts, seeds
+        )
+    else:
+        problems = copied_to_host(problems) if is_array or place.model is not None else problems
+        fits = _fit_on_cpu(problems, weights, starts, seeds, settings, metric, threads)
+    _warn_of_empty_clusters(fits, k)
+    centers, labels = [fit.centers for fit in fits], [fit.labels for fit in fits]
+    return Fits(
+        _stacked(centers) if is_array else centers,
+        place.restored(_stacked(labels)) if is_array else list(map(place.restored, labels)),
+        np.array([fit.cost for fit in fits]),
+        np.array([fit.n_iter for fit in fits]),
+    )
+
+
+def _fit_on_cpu(
+    problems: Any,
+    weights: Sequence[Any],
+    starts: Sequence[Any],
+    seeds: Any,
+    settings: Settings,
+    metric: str,
+    threads: Threads,
+) -> list[Fit]:
+    k, effort, posed = settings.k, settings.effort, []
     for number, X in enumerate(problems):  # all are checked first, so that a fault wastes no fits
-        with _naming(number):
-            posed.append(problem := Problem.checked(X, weights[number], metric, threads))
+        with naming(number):
+            posed.append(problem := Problem.checked(X, on_host(weights[number]), metric, threads))
             if not isinstance(starts[number], str):
                 checks.as_centers(starts[number], k, problem.X.shape[1], np.float64)
 
-    def fit(number: int, threads: Threads) -> _Fit:
-        problem, start = posed[number], starts[number]
-        rng = np.random.RandomState(np.random.SFC64(seeds[number]))  # the quickest kind to seed
-        with _naming(number):
+    def fit(number: int, threads: Threads) -> Fit:
+        problem, start, rng = posed[number], starts[number], generator(seeds[number])
+        with naming(number):
             is_weightless = not problem.counts(threads)
             opened = (problem.substitute(threads) if is_weightless else problem).opened(k, threads)
             rows, start = opened.points, as_start(start, k, problem.X, opened, rng)
             level = _usual_level(rows, k) if effort == "auto" and isinstance(start, str) else effort
-            found = solve(rows, Settings(k, start, opened.dtype, 1, max_iter, tol, level), rng)
+            found = solve(
+                rows, replace(settings, init=start, dtype=opened.dtype, effort=level), rng
+            )
             if is_weightless:
                 labels, cost = problem.measured(found.centers, threads)
             else:
                 labels = rows.labels(found.centers)[: problem.X.shape[0]]
                 cost = as_loss(found.cost, opened.loss_unit)
         n_filled = 0 if is_weightless else int(np.count_nonzero(found.descent.weights))
-        return _Fit(found.centers, labels, cost, found.descent.n_iter, n_filled)
+        return Fit(found.centers, labels, cost, found.descent.n_iter, n_filled)
 
-    fits = _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X, *_ in posed], threads)
-    _warn_of_empty_clusters(fits, k)
-    gather: Any = np.stack if isinstance(problems, np.ndarray) and problems.ndim == 3 else list
-    return Fits(
-        gather([fit.centers for fit in fits]),
-        gather([fit.labels for fit in fits]),
-        np.array([fit.cost for fit in fits]),
-        np.array([fit.n_iter for fit in fits]),
-    )
+    return _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X, *_ in posed], threads)
+
+
+def _stacked(arrays: list[Any]) -> Any:
+    if isinstance(arrays[0], np.ndarray):
+        return np.stack(arrays)
+    from suremeans.backends.gpu.transfer import stacked
+
+    return stacked(arrays)
 
 
 def _count(problems: Any) -> int:
-    is_array = isinstance(problems, np.ndarray)
+    is_array = isinstance(problems, np.ndarray) or is_foreign(problems)
     if not (problems.ndim == 3 if is_array else isinstance(problems, Sequence)):
-        found = f"an array of shape {problems.shape}" if is_array else type(problems).__name__
+        found = type(problems).__name__
+        found = f"an array of shape {tuple(problems.shape)}" if is_array else found
         raise ValueError(
             "problems must be an array of shape (n_problems, n_samples, n_features) or a list of "
             f"matrices, not {found}."
@@ -151,23 +185,6 @@ def _one_each(name: str, given: Any, count: int) -> Any:
     if any(np.isscalar(entry) for entry in given):
         raise ValueError(f"{name} must have an array for each problem, not a single value.")
     return list(given)
-
-
-@contextmanager
-def _naming(number: int) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = ValueError if isinstance(error, ValueError) else TypeError
-        raise kind(f"Problem {number}: {error}") from error
-
-
-class _Fit(NamedTuple):
-    centers: Floats
-    labels: Labels
-    cost: float
-    n_iter: int
-    n_filled: int  # clusters that hold weight
 
 
 def _usual_level(rows: Resident, k: int) -> int:
@@ -193,9 +210,7 @@ class _Share(Threads):
         return super().map(unless_abandoned, parts)
 
 
-def _run_all(
-    fit: Callable[[int, Threads], _Fit], work: list[float], threads: Threads
-) -> list[_Fit]:
+def _run_all(fit: Callable[[int, Threads], Fit], work: list[float], threads: Threads) -> list[Fit]:
     """Fits that are tiny, or larger than all others together, take turns. The rest run at once."""
     half = sum(work) / 2
     together = [at for at, size in enumerate(work) if _LEAST_FOR_A_THREAD <= size <= half]
@@ -204,8 +219,8 @@ def _run_all(
 
 
 def _side_by_side(
-    fit: Callable[[int, Threads], _Fit], numbers: list[int], threads: Threads
-) -> dict[int, _Fit]:
+    fit: Callable[[int, Threads], Fit], numbers: list[int], threads: Threads
+) -> dict[int, Fit]:
     fits, abandoned = {}, threading.Event()
     # There is a place for each thread, so that the pool has enough. Spare ones go round the fits.
     places = range(max(len(numbers), threads.count))
@@ -222,7 +237,7 @@ def _side_by_side(
     return fits
 
 
-def _warn_of_empty_clusters(fits: list[_Fit], k: int) -> None:
+def _warn_of_empty_clusters(fits: list[Fit], k: int) -> None:
     faults = {
         f"fewer than {k} distinct clusters, for lack of distinct rows that count": range(1, k),
         "no row that counts, so their rows were clustered as if of equal weight": range(1),

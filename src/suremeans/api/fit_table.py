@@ -8,8 +8,10 @@ import numpy as np
 
 from suremeans.algorithms.settings import Effort, Settings
 from suremeans.api.model import Model
+from suremeans.backends.memory import NO_LIMIT
 from suremeans.inputs.data import open_data
-from suremeans.inputs.entry import Resources
+from suremeans.inputs.devices import Place
+from suremeans.inputs.entry import Resources, readable
 from suremeans.inputs.options import check_options
 from suremeans.progress import Listener
 from suremeans.util.extras import needing_extras
@@ -42,6 +44,7 @@ def fit_table(
     certify: bool = False,
     callback: Listener | None = None,
     n_threads: int | None = None,
+    device: Any = None,
 ) -> Segmentation:
     """Cluster a table exactly as `suremeans fit` does: its columns are chosen, filled and scaled.
 
@@ -63,8 +66,9 @@ def fit_table(
         Further spellings of a missing value.
     not_missing : float or sequence of float
         True values that look like codes for a missing one, such as -999.
-    metric, size_min, size_max, effort, time_limit, callback, n_threads
-        As for `KMeans`. Polars, which reads the table, has its own threads.
+    metric, size_min, size_max, effort, time_limit, callback, n_threads, device
+        As for `KMeans`. Polars, which reads the table, has its own threads. Columns are filled and
+        scaled on the host, whatever the device.
     align_to : Model, default=None
         An earlier model, whose numbers go to the clusters that succeed its own.
     seed : int, default=0
@@ -98,9 +102,13 @@ def fit_table(
     settings = Settings(
         1, effort=effort, time_limit=time_limit, size_min=size_min, size_max=size_max
     )
-    job = Job(k, options, settings, metric, align_to, seed, certify)
-    data = open_data(data, options.missing, needs_all=job.needs_all_rows)
-    found = segment(data, job, Resources(Threads(n_threads)), callback)
-    labels = np.asarray(found.labels)  # a map of a temporary file, unlike its owner, can be pickled
+    job, place = Job(k, options, settings, metric, align_to, seed, certify), Place.of(data, device)
+    resources = Resources(Threads(n_threads), device=place.gpu)
+    job.require_suited(resources)
+    data = open_data(readable(data, place, NO_LIMIT), options.missing, needs_all=job.needs_all_rows)
+    found = segment(data, job, resources, callback)
+    # A map of a temporary file, unlike its owner, can be pickled.
+    labels, distances = (place.restored(np.asarray(v)) for v in (found.labels, found.distances))
     choice = found.choice and replace(found.choice, labels=labels)
-    return replace(found, labels=labels, distances=np.asarray(found.distances), choice=choice)
+    model = replace(found.model, device=device)
+    return replace(found, model=model, labels=labels, distances=distances, choice=choice)

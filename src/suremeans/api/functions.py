@@ -8,7 +8,7 @@ from sklearn.utils import check_random_state
 from suremeans.algorithms.seeding.d_squared import d_squared
 from suremeans.api.kmeans import KMeans
 from suremeans.inputs.checks import require_enough_rows
-from suremeans.inputs.entry import Resources, open_resident
+from suremeans.inputs.entry import Resources, open_whole
 from suremeans.inputs.options import check_options
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
@@ -37,7 +37,7 @@ def k_means(
     X, n_clusters, sample_weight, init, n_init, max_iter, verbose, tol, random_state, copy_x
         As for `KMeans` and its `fit`.
     algorithm, **options
-        The same. `options` are those that scikit-learn lacks, such as `metric` and `n_threads`.
+        The same. `options` are those that scikit-learn lacks, such as `metric` and `device`.
     return_n_iter : bool, default=False
 
     Returns
@@ -69,12 +69,13 @@ def kmeans_plusplus(
     random_state: int | np.random.RandomState | None = None,
     n_local_trials: int | None = None,
     n_threads: int | None = None,
+    device: Any = None,
 ) -> tuple[Floats, Integers]:
     """Choose starting centres among the rows of X by k-means++.
 
     Parameters
     ----------
-    X, n_clusters, sample_weight, random_state, n_threads
+    X, n_clusters, sample_weight, random_state, n_threads, device
         As for `KMeans` and its `fit`, but X is loaded whole.
     x_squared_norms : array-like of shape (n_samples,), default=None
         Has no effect: distances come from differences.
@@ -89,9 +90,7 @@ def kmeans_plusplus(
         The row of X that each centre is.
     """
     check_options("kmeans_plusplus", locals())
-    opened = open_resident(
-        X, sample_weight, "euclidean", Resources(Threads(n_threads)), is_fit=True
-    )
+    opened = open_whole(X, sample_weight, "euclidean", Resources(Threads(n_threads), device=device))
     rows, n = opened.points, opened.points.shape[0]
     require_enough_rows(n, n_clusters)
     if x_squared_norms is not None and len(x_squared_norms) != n:

@@ -75,14 +75,19 @@ class KMeans(Clusterer):
         The most that the fit may allocate, in bytes or as text such as "2G". Rows that need more
         are streamed. The default is no limit for rows in memory, and "2G" for all others. It does
         not cover loading or compiling the kernels, nor converting X to CSR or to numbers.
+    device : str, torch.device or None, default=None
+        Where to work: "cpu", "cuda" or "cuda:N". By default the work goes where X is, so a CUDA
+        tensor or a CuPy array stays on its GPU. Rows from the host are uploaded once, or streamed
+        if they exceed the GPU's free memory or `memory_limit`. Labels and distances come back in
+        the kind and place of X. A GPU needs the gpu extra, and takes no sparse rows or size limits.
 
     Attributes
     ----------
     cluster_centers_ : ndarray of shape (n_clusters, n_features)
-        float32 if X is, and otherwise float64.
+        float32 if X is, or if a GPU works on 16-bit tensors, and otherwise float64.
     labels_ : ndarray of shape (n_samples,)
         Each row's nearest centre, equal to ``predict(X)``, unless size limits bind. It is a lazy
-        array if X is Dask's.
+        array if X is Dask's. See also `device`.
     inertia_ : float
         The weighted sum of squared distances from the rows to their centres.
     n_iter_ : int
@@ -127,6 +132,7 @@ class KMeans(Clusterer):
         size_min: int | None = None,
         size_max: int | None = None,
         memory_limit: float | str | None = None,
+        device: Any = None,
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -145,6 +151,7 @@ class KMeans(Clusterer):
         self.size_min = size_min
         self.size_max = size_max
         self.memory_limit = memory_limit
+        self.device = device
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of X.
@@ -152,8 +159,8 @@ class KMeans(Clusterer):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            An array, sparse matrix or data frame; a list of those; one or more file names or
-            patterns; or a Dask collection.
+            An array, tensor, sparse matrix or data frame; a list of those; one or more file names
+            or patterns; or a Dask collection.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
             A row of weight zero pulls on no centre.
@@ -180,7 +187,7 @@ class KMeans(Clusterer):
         with reporting(self.verbose, self.callback, unit) as listener:
             settings = replace(settings, init=start, dtype=opened.dtype)
             found = solve(opened.points, settings, rng, listener)
-            labels = found.points.labels(found.centers)
+            labels = opened.place.restored(found.points.labels(found.centers))
         if self.verbose:
             print_ending(found.descent)
         inertia, weights = as_loss(found.cost, unit), found.descent.weights

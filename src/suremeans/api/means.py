@@ -14,6 +14,7 @@ from suremeans.api.clusters import cluster_sizes
 from suremeans.backends.cpu.rows import rows_of
 from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.memory import DEFAULT_LIMIT
+from suremeans.backends.protocol import Points
 from suremeans.inputs.sources import Sources
 from suremeans.inputs.tables.columns import Column
 from suremeans.inputs.tables.features import Category, Number
@@ -53,6 +54,14 @@ def observed_means(
         own_sums[k], own_masses[k] = own_sums.sum(axis=0), own_masses.sum()
         own_sums /= np.where(own_masses > 0, own_masses, np.nan)[:, None]
     return np.hstack(sums)
+
+
+def tallied_means(points: Points, centers: Floats) -> Floats:
+    """The same for rows that are neither filled nor scaled. Under cosine they have length one."""
+    clusters = points.tally(centers)
+    means, weights = clusters.means(centers.astype(np.float64)), clusters.weights
+    overall = weights / weights.sum() @ means
+    return np.vstack([np.where(weights[:, None] > 0, means, np.nan), overall])
 
 
 def _column_sums(

@@ -17,6 +17,7 @@ from suremeans.api.base import Clusterer, as_loss
 from suremeans.backends.cpu.running import RunningSums
 from suremeans.backends.protocol import Resident, Streamed
 from suremeans.inputs.checks import as_centers
+from suremeans.inputs.devices import require_host
 from suremeans.inputs.entry import Opened, open_points, open_resident
 from suremeans.inputs.matrices import center_type
 from suremeans.inputs.options import check_options, options_of
@@ -141,6 +142,7 @@ class MiniBatchKMeans(Clusterer):
         -------
         self
         """
+        require_host(X, type(self).__name__)
         settings, rng = self._checked_settings(), check_random_state(self.random_state)
         X = np.asarray(X) if isinstance(X, np.memmap) else X  # batches need no streaming
         opened = open_points(X, sample_weight, self.metric, self._resources, settings.k, settings)
@@ -185,6 +187,7 @@ class MiniBatchKMeans(Clusterer):
         -------
         self
         """
+        require_host(X, type(self).__name__)
         first = None if hasattr(self, "cluster_centers_") else self._checked_settings()
         held_unit = 0 if first else getattr(self, "_unit", 1.0)
         batch_of = X, sample_weight, self.metric, self._resources

@@ -11,7 +11,7 @@ import json
 import math
 import zipfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import IO, Any, BinaryIO
 from warnings import warn
 
@@ -19,10 +19,12 @@ import numpy as np
 
 from suremeans.api.clusters import labelled
 from suremeans.backends.cpu.build import METRICS
+from suremeans.backends.memory import NO_LIMIT
 from suremeans.backends.protocol import Points
 from suremeans.inputs.checks import as_centers
 from suremeans.inputs.data import Seen, open_data, seen_through
-from suremeans.inputs.entry import Resources, load_matrix, open_points
+from suremeans.inputs.devices import Place, require_host
+from suremeans.inputs.entry import Resources, load_matrix, open_points, readable
 from suremeans.inputs.matrices import as_matrix, center_type
 from suremeans.inputs.options import check_options
 from suremeans.inputs.sources import Sources
@@ -39,6 +41,7 @@ from suremeans.inputs.tables.features import (
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.util.arrays import slices
 from suremeans.util.files import AnyPath, replacing
+from suremeans.util.tensors import on_host
 from suremeans.util.text import rounded
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers, Labels
@@ -104,6 +107,8 @@ class Model:
         The label of each centre: 0 to k - 1, unless the fit was aligned to an earlier model.
     metric : {"euclidean", "cosine"}
         With "cosine", a distance is one minus the cosine, and the cost is their sum.
+    device : str, torch.device or None
+        Where its methods work unless they are told otherwise. Files and pickles do not hold it.
 
     Examples
     --------
@@ -122,6 +127,7 @@ class Model:
     metric: str = "euclidean"
     baseline: Baseline | None = None
     retired: int = 0  # numbers below this were given by the models that this one is aligned to
+    device: Any = None
 
     @classmethod
     def from_centers(
@@ -147,7 +153,7 @@ class Model:
         Model
         """
         check_options("from_centers", {"metric": metric})
-        centers = as_matrix(centers)
+        centers = as_matrix(on_host(centers))
         centers = as_centers(centers, None, centers.shape[1], center_type(centers.dtype), "centers")
         whole = (Vector(None, centers.shape[1]),)
         features = whole if names is None else tuple(Number(str(name)) for name in names)
@@ -185,60 +191,72 @@ class Model:
         Encoded
             With the matrix in `X`.
         """
+        require_host(data, "encode")
         rows, gaps, _ = seen_through(open_data(data, self.missing), self.features, self.missing)
         if rows.whole is None and not rows.is_sparse:
             require_few_values(*rows.shape)
         return Encoded(load_matrix(rows, Resources()), self.features, *gaps())
 
-    def assign(self, data: Any, *, n_threads: int | None = None) -> Prediction:
+    def assign(self, data: Any, *, n_threads: int | None = None, device: Any = None) -> Prediction:
         """Label the rows, with their distances and any doubts about them.
 
         Parameters
         ----------
-        data, n_threads
-            As for `fit_table`.
+        data, n_threads, device
+            As for `fit_table`. The default device is the model's own, if it has one.
 
         Returns
         -------
         Prediction
             With `labels`, `distances`, `cost`, `filled` and `warnings`.
         """
-        found = assigned(self, opened := open_data(data, self.missing), n_threads)
+        opened, place, resources = self._open(data, n_threads, device)
+        found = assigned(self, opened, resources)
         skips = () if isinstance(opened, Sources) else opened.sample.skips
-        labels, distances = np.asarray(found.labels), np.asarray(found.distances)
+        labels, distances = (place.restored(np.asarray(v)) for v in (found.labels, found.distances))
         return Prediction(labels, distances, found.cost, found.filled, skips + found.warnings)
 
-    def predict(self, data: Any, *, n_threads: int | None = None) -> Labels:
+    def predict(self, data: Any, *, n_threads: int | None = None, device: Any = None) -> Labels:
         """Label the rows. Unseen categories, moved columns and distant rows give a `UserWarning`.
 
         Parameters
         ----------
-        data, n_threads
-            As for `fit_table`.
+        data, n_threads, device
+            As for `fit_table`. The default device is the model's own, if it has one.
 
         Returns
         -------
         labels : ndarray of shape (n_rows,)
         """
-        prediction = self.assign(data, n_threads=n_threads)
+        prediction = self.assign(data, n_threads=n_threads, device=device)
         for warning in prediction.warnings:
             warn(warning, stacklevel=2)
         return prediction.labels
 
-    def transform(self, data: Any, *, n_threads: int | None = None) -> Floats:
+    def transform(self, data: Any, *, n_threads: int | None = None, device: Any = None) -> Floats:
         """Measure the distance, after scaling, from each row to each centre.
 
         Parameters
         ----------
-        data, n_threads
-            As for `fit_table`.
+        data, n_threads, device
+            As for `fit_table`. The default device is the model's own, if it has one.
 
         Returns
         -------
         distances : ndarray of shape (n_rows, n_clusters)
         """
-        points, _ = _opened(self, open_data(data, self.missing), n_threads)
-        return np.asarray(points.distances(self.cluster_centers_, np.dtype(np.float64)))
+        opened, place, resources = self._open(data, n_threads, device)
+        points, _ = _points(self, opened, resources, answer_bytes=8 * self.n_clusters)
+        distances = points.distances(self.cluster_centers_, np.dtype(np.float64))
+        return np.asarray(distances) if place.model is None else place.restored(distances)
+
+    def _open(self, data: Any, n_threads: int | None, device: Any) -> tuple[Any, Place, Resources]:
+        device = self.device if device is None else device
+        if n_threads is not None or device is not None:
+            check_options("Model", {"n_threads": n_threads, "device": device})
+        place = Place.of(data, device)
+        opened = open_data(readable(data, place, NO_LIMIT), self.missing)
+        return opened, place, Resources(Threads(n_threads), device=place.gpu)
 
     def save(self, path: AnyPath) -> None:
         """Write one file, for `suremeans.load` and `suremeans predict`.
@@ -285,18 +303,18 @@ class Model:
                 np.save(member, self.cluster_centers_, allow_pickle=False)
 
 
-def _opened(model: Model, data: Any, n_threads: int | None) -> tuple[Points, Seen]:
+def _points(
+    model: Model, data: Any, resources: Resources, answer_bytes: int = 0
+) -> tuple[Points, Seen]:
     """The rows of `open_data` as the model sees them."""
-    if n_threads is not None:
-        check_options("Model", {"n_threads": n_threads})
-    seen = seen_through(data, model.features, model.missing)
-    resources = Resources(Threads(n_threads))
-    return open_points(seen.rows, None, model.metric, resources, model.n_clusters).points, seen
+    seen, k = seen_through(data, model.features, model.missing), model.n_clusters
+    opened = open_points(seen.rows, None, model.metric, resources, k, answer_bytes=answer_bytes)
+    return opened.points, seen
 
 
-def assigned(model: Model, data: Any, n_threads: int | None = None) -> Prediction:
+def assigned(model: Model, data: Any, resources: Resources) -> Prediction:
     """For the rows of `open_data`. If they are many, the labels and distances are `Mapped`."""
-    points, seen = _opened(model, data, n_threads)
+    points, seen = _points(model, data, resources)
     labels, distances, cost = labelled(points, model.cluster_centers_, model.numbers)
     filled, warnings = seen.gaps()
     if model.baseline:
@@ -305,20 +323,23 @@ def assigned(model: Model, data: Any, n_threads: int | None = None) -> Predictio
     return Prediction(labels, distances, cost * points.metric.loss_unit, filled, warnings)
 
 
-def load(path: AnyPath) -> Model:
+def load(path: AnyPath, *, device: Any = None) -> Model:
     """Read a model's file. It can hold no code.
 
     Parameters
     ----------
     path : str or path-like
         Written by a model's or an estimator's `save`, or by `suremeans fit --model`.
+    device : str, torch.device or None, default=None
+        Where the model will work, as for `KMeans`.
 
     Returns
     -------
     Model
     """
+    check_options("load", {"device": device})
     with open(path, "rb") as stream:
-        return _read(stream, path)
+        return replace(_read(stream, path), device=device)
 
 
 def _read(stream: BinaryIO, name: AnyPath) -> Model:

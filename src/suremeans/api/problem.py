@@ -1,5 +1,7 @@
 """One of the problems of `fit_many`, which gets centres even if it lacks rows or weight."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,27 @@ from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Labels
 
 _MOST_COPIED = 1 << 26  # bytes
+
+
+class Fit(NamedTuple):
+    centers: Floats
+    labels: Labels
+    cost: float
+    n_iter: int
+    n_filled: int  # clusters that hold weight
+
+
+@contextmanager
+def naming(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"Problem {number}: {error}") from error
+
+
+def generator(seed: int) -> np.random.RandomState:
+    return np.random.RandomState(np.random.SFC64(seed))  # the quickest kind to seed
 
 
 class Problem(NamedTuple):

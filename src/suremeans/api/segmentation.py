@@ -22,10 +22,11 @@ from suremeans.algorithms.solve import solve
 from suremeans.api import clusters
 from suremeans.api.alignment import align
 from suremeans.api.display import reporting
-from suremeans.api.means import observed_means
+from suremeans.api.means import observed_means, tallied_means
 from suremeans.api.model import Model, Reach
 from suremeans.backends.memory import NO_LIMIT
 from suremeans.inputs.data import array_sample, seen_through
+from suremeans.inputs.devices import gpu_named, require_gpu
 from suremeans.inputs.entry import Opened, Resources, load_matrix, open_points
 from suremeans.inputs.opening import of_arrays
 from suremeans.inputs.sources import Sources
@@ -44,7 +45,9 @@ from suremeans.inputs.tables.learning import ColumnOptions, Learnt, learn
 from suremeans.inputs.tables.runs import TableRuns
 from suremeans.inputs.tables.statistics import Statistics
 from suremeans.progress import Listener
+from suremeans.util.errors import SIZES_ON_GPU
 from suremeans.util.files import AnyPath
+from suremeans.util.tensors import on_host
 from suremeans.util.text import counted, rounded
 from suremeans.util.types import Floats, Integers, Labels
 
@@ -153,6 +156,17 @@ class Job:
         if self.settings.limits_sizes and isinstance(self._wanted, Iterable):
             raise ValueError("Size limits need one k, not a range to choose from. Give k (-k).")
 
+    def require_suited(self, resources: Resources) -> None:
+        """To a GPU, if there is one. It is best known before any file is read."""
+        if not (gpu := gpu_named(resources.device)):
+            return
+        if self.certify:
+            raise ValueError('Certificates are proved only on the CPU. Use device="cpu".')
+        if self.settings.limits_sizes:
+            raise ValueError(SIZES_ON_GPU)
+        if not resources.on_dask:
+            require_gpu(gpu)
+
     @property
     def needs_all_rows(self) -> bool:
         return self.certify or self.settings.limits_sizes
@@ -189,9 +203,12 @@ def segment(
     points, centers = found.points, found.centers
     numbers: Integers = np.arange(len(centers))
     if old and old_rows is not None:
-        aligned = align(old, old_rows, points.nearest(centers)[0], len(centers), weights, threads)
+        places = on_host(points.nearest(centers).labels)
+        aligned = align(old, old_rows, places, len(centers), weights, resources)
         centers = points.renumber(centers, aligned.numbers.argsort())
         numbers, notes = np.sort(aligned.numbers), notes + aligned.notes
+    # Rows on a GPU stay there, and only their sums come to the host.
+    means = tallied_means(points, centers) if rows.tensors and opened.points.is_on_device else None
     labels, distances, cost = clusters.labelled(points, centers, numbers)
     cost, weight_unit = cost * opened.loss_unit, opened.weight_unit
     del opened, found, points  # to make room for what follows
@@ -202,7 +219,8 @@ def segment(
     history = _baseline(data, learnt), old.unused_number if old else 0
     model = Model(centers, encoded.features, numbers, reach, missing, job.metric, *history)
     sizes, masses = (clusters.cluster_sizes(labels, numbers, w) for w in (None, weights))
-    means = observed_means(rows, learnt.columns, labels, numbers, weights, threads)
+    if means is None:
+        means = observed_means(rows, learnt.columns, labels, numbers, weights, threads)
     warnings, certificate = encoded.warnings, None
     if not (masses.all() or job.settings.limits_sizes):
         distinct = counted(int(np.count_nonzero(masses)), "distinct row")

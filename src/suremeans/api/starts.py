@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from suremeans.backends.cpu.rows import read_only, rows_of
-from suremeans.backends.protocol import Resident, Streamed
+from suremeans.backends.protocol import OnDevice, Resident, Streamed
 from suremeans.inputs.checks import as_centers, require_enough_rows
 from suremeans.inputs.entry import Opened, Resources, load_matrix
 from suremeans.util.types import Floats
@@ -31,7 +31,11 @@ def count_runs(model: Any, when_random: int, stacklevel: int) -> int:
 
 
 def as_start(
-    init: Any, k: int, X: Any, opened: Opened[Resident | Streamed], rng: np.random.RandomState
+    init: Any,
+    k: int,
+    X: Any,
+    opened: Opened[Resident | Streamed | OnDevice],
+    rng: np.random.RandomState,
 ) -> str | Callable[[], Floats]:
     """The name of a seeding, or a source of checked centres. X is what was opened."""
     points, (n, d) = opened.points, opened.points.shape
@@ -42,7 +46,8 @@ def as_start(
         return as_centers(init, k, d, opened.dtype).copy
     if points.is_streamed:
         raise ValueError("A callable init needs all rows in memory. Pass its centres instead.")
-    X = load_matrix(X, Resources(points.threads))
-    rows_of(X, points.threads).require_finite()
-    X = X if sparse.issparse(X) else read_only(X)
+    if opened.place.model is None:  # tensors are handed on as they came
+        X = load_matrix(X, Resources(points.threads))
+        rows_of(X, points.threads).require_finite()
+        X = X if sparse.issparse(X) else read_only(X)
     return lambda: as_centers(init(X, k, random_state=rng), k, d, opened.dtype).copy()

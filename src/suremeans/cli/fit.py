@@ -8,7 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from suremeans.cli.options import add_command, add_files, add_search, progress, whole_number
+from suremeans.cli.options import (
+    add_command,
+    add_device,
+    add_files,
+    add_search,
+    progress,
+    whole_number,
+)
 
 EXAMPLES = """\
   suremeans fit penguins.csv -k 3
@@ -28,6 +35,7 @@ def register(commands: Any) -> None:
         "-k", type=_ks, help="the number of clusters, or a range to choose from (default: 2..10)"
     )
     add_files(parser)
+    add_device(parser)
     parser.add_argument("--model", metavar="FILE", help="save the model, for predict")
     parser.add_argument("--report", metavar="FILE", help="write a report as one HTML page")
     parser.add_argument(
@@ -111,6 +119,8 @@ def run(options: argparse.Namespace) -> int:
         if job.certify or (job.needs_all_rows and option != "memory"):
             what = "--certify" if job.certify else "A size limit"
             raise ValueError(f"{what} needs all the rows at once, so it cannot go with --{option}.")
+    allowed = Resources(on_dask=options.scheduler is not None, device=options.device)
+    job.require_suited(allowed)
 
     inputs = io.input_files(options, names)
     with (
@@ -122,7 +132,8 @@ def run(options: argparse.Namespace) -> int:
         named: dict[str, Any] = {kind: _names(getattr(options, kind), data) for kind in kinds}
         job = replace(job, columns=replace(columns, **named))
         with progress() as listener:
-            allowed = Resources(checkpoint=checkpoint, on_dask=options.scheduler is not None)
+            limit = data.memory_limit if options.memory else None
+            allowed = replace(allowed, memory_limit=limit, checkpoint=checkpoint)
             result = segment(data, job, allowed, listener)
         report = profile.profile(result, named["id"])
         files: dict[str, Callable[[BinaryIO], object]] = {}
@@ -145,6 +156,7 @@ def _essentials(options: argparse.Namespace) -> dict[str, Any]:
         **{name.replace("_", " "): str(getattr(options, name)) for name in names},
         "memory limit": options.memory and as_bytes(options.memory),
         "use of a scheduler": options.scheduler is not None,
+        "use of a GPU": options.device is not None and options.device.startswith("cuda"),
     }
 
 

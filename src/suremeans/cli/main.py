@@ -58,7 +58,11 @@ def _run(options: argparse.Namespace) -> int:
         return _fail(f"{place}{error.strerror}." if error.strerror else str(error))
     except (ModuleNotFoundError, ValueError) as error:
         return _fail(str(error))
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if "GPU" in str(error):  # it is missing, or short of memory
+            return _fail(str(error))
+        if isinstance(error, RuntimeError):
+            raise
         return _fail("There is not enough memory for this input.")
     except KeyboardInterrupt:
         return 130

@@ -2,8 +2,11 @@
 
 import argparse
 import contextlib
+import re
 import sys
 from typing import Any
+
+from suremeans.util.text import DEVICE_NAMES
 
 
 def add_command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
@@ -49,6 +52,21 @@ def add_threads(parser: argparse.ArgumentParser) -> None:
         type=lambda text: whole_number(text, 1),
         metavar="N",
         help="the most threads to use (default: all that the process may)",
+    )
+
+
+def _device(text: str) -> str:
+    if not re.fullmatch(DEVICE_NAMES, text):
+        raise argparse.ArgumentTypeError(f"expected cpu, cuda or cuda:N, not {text!r}")
+    return text
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        type=_device,
+        metavar="NAME",
+        help="cpu (the default), or a GPU: cuda or cuda:N",
     )
 
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from suremeans.cli.options import add_command, add_files
+from suremeans.cli.options import add_command, add_device, add_files
 
 EXAMPLES = """\
   suremeans predict seg.model february.csv --out february_segments.csv
@@ -15,6 +15,7 @@ def register(commands: Any) -> None:
     parser = add_command(commands, "predict", "put new rows in a saved model's clusters", EXAMPLES)
     parser.add_argument("model", metavar="MODEL", help="a file from fit --model, or from save")
     add_files(parser)
+    add_device(parser)
     parser.set_defaults(run=run)
 
 
@@ -26,13 +27,15 @@ def run(options: argparse.Namespace) -> int:
     from suremeans.cli import io
     from suremeans.cli.report.profile import cost_text
     from suremeans.cli.report.terminal import indented
+    from suremeans.inputs.entry import Resources
     from suremeans.util.text import counted, printable, quoted
 
     model = load(options.model)
     model = replace(model, missing=(*model.missing, *options.missing))
     inputs = io.input_files(options, io.input_names(options, options.model))
     with io.read(options, inputs, model.missing) as data:
-        result = assigned(model, data)
+        limit = data.memory_limit if options.memory else None
+        result = assigned(model, data, Resources(memory_limit=limit, device=options.device))
         written = io.write(options, inputs, data, model, result, {})
 
     n, numbers = len(result.labels), model.numbers.tolist()

@@ -10,21 +10,32 @@ from suremeans.backends.cpu.metric import Euclidean
 from suremeans.backends.streamed.sources import require_one_each, require_valid_weights
 from suremeans.inputs.matrices import as_matrix
 from suremeans.util.errors import NotFiniteError
+from suremeans.util.tensors import on_host
 from suremeans.util.types import Floats
 
 
 def checked_weights(sample_weight: Any, n: int) -> tuple[NDArray[Any], float]:
     """n weights as they are stored, and a power of two in units of which no sum overflows."""
-    weights = np.asarray(sample_weight)
+    weights = as_line(sample_weight, n)
+    require_valid_weights(weights)
+    return weights, unit_of(float(weights.max()))
+
+
+def as_line(sample_weight: Any, n: int) -> NDArray[Any]:
+    """n numbers as they are stored, whose values are not checked."""
+    weights = np.asarray(on_host(sample_weight))
     if weights.dtype.kind not in "biuf":
         weights = as_matrix(weights.reshape(1, -1)).reshape(weights.shape)
     if weights.ndim == 0:
         weights = np.broadcast_to(weights, n)
     require_one_each(weights.shape, n)
-    require_valid_weights(weights)
-    if (heaviest := float(weights.max())) == 0:
+    return weights
+
+
+def unit_of(heaviest: float) -> float:
+    if heaviest == 0:
         raise ValueError(Euclidean.weightless)
-    return weights, 1.0 if 1e-9 < heaviest < 1e18 else 2.0 ** (math.frexp(heaviest)[1] - 1)
+    return 1.0 if 1e-9 < heaviest < 1e18 else 2.0 ** (math.frexp(heaviest)[1] - 1)
 
 
 def as_weights(sample_weight: Any, n: int, least_unit: float = 0) -> tuple[Floats | None, float]:
@@ -38,7 +49,7 @@ def as_weights(sample_weight: Any, n: int, least_unit: float = 0) -> tuple[Float
 
 def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "init") -> Floats:
     """Centres as the kernels take them, which may be the caller's own array."""
-    centers = as_matrix(centers)
+    centers = as_matrix(on_host(centers))
     centers = centers if isinstance(centers, np.ndarray) else centers.toarray()
     if centers.shape != (k or len(centers), d):
         what = f"features of the data {d}" if k in (None, len(centers)) else f"clusters {k}"

@@ -38,6 +38,8 @@ class Seen(NamedTuple):
 
 def open_data(data: Any, missing: Sequence[str], *, needs_all: bool = False) -> TableRuns | Sources:
     """`missing` are further spellings of a missing cell."""
+    if isinstance(data, Sources):
+        return data
     parts = parts_of(data)
     if parts and is_path(parts[0]):
         with needing_extras():

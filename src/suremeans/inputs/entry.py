@@ -1,8 +1,10 @@
 """The one way in: from anything that a user may pass to points, resident or streamed."""
 
+from __future__ import annotations
+
 import itertools
-from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,19 +12,24 @@ from suremeans.algorithms.allocation import fit_bytes
 from suremeans.algorithms.settings import Settings
 from suremeans.backends import memory
 from suremeans.backends.cpu.build import shard_of
-from suremeans.backends.protocol import Points, Resident, Streamed
+from suremeans.backends.protocol import OnDevice, Points, Resident, Streamed
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.points import StreamedPoints
 from suremeans.backends.streamed.sources import Source, Weighted
 from suremeans.backends.streamed.stream import Stream, measure
 from suremeans.inputs.checks import as_weights, checked_weights
+from suremeans.inputs.devices import HOST, Place, copied_to_host, require_gpu
 from suremeans.inputs.matrices import as_matrix, as_rows, center_type, column_names, is_dask
 from suremeans.inputs.opening import as_sources, parts_of
 from suremeans.inputs.sources import Sources
 from suremeans.inputs.stored import is_stored
-from suremeans.util.errors import INPUT_NAME
+from suremeans.util.errors import INPUT_NAME, SIZES_ON_GPU, SPARSE_ON_GPU
 from suremeans.util.scratch import Mapped
+from suremeans.util.tensors import on_host
 from suremeans.util.threads import Threads
+
+if TYPE_CHECKING:
+    from suremeans.inputs.on_gpu import Upload
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Resources:
     memory_limit: float | str | None = None
     checkpoint: Checkpoint | None = None
     on_dask: bool = False  # whether Dask's workers read the sources
+    device: Any = None  # as the option gives it
 
     @property
     def limit(self) -> int:
@@ -48,6 +56,7 @@ class Opened(NamedTuple, Generic[Kind]):
     dtype: np.dtype[np.floating]  # that suits the centres
     weight_unit: float  # the caller's weight, for a weight of one inside
     names: list[Any] | None  # of the columns
+    place: Place = HOST
 
     @property
     def loss_unit(self) -> float:
@@ -56,16 +65,31 @@ class Opened(NamedTuple, Generic[Kind]):
 
 
 def open_points(
-    X: Any, weights: Any, metric: str, resources: Resources, k: int, fit: Settings | None = None
-) -> Opened[Resident | Streamed]:
-    """The rows of X, ready for one pass with k centres, or for a `fit` with at most k."""
-    if is_dask(X):
-        from suremeans.backends.streamed.dask import stream_of
+    X: Any,
+    weights: Any,
+    metric: str,
+    resources: Resources,
+    k: int,
+    fit: Settings | None = None,
+    *,
+    answer_bytes: int = 0,
+) -> Opened[Resident | Streamed | OnDevice]:
+    """The rows of X, ready for one pass with k centres, or for a `fit` with at most k.
 
-        lazy = stream_of(
-            X, weights, k, resources.limit, metric, resources.threads, reused=bool(fit)
-        )
-        return Opened(StreamedPoints(lazy), center_type(lazy.footprint.dtype), 1.0, column_names(X))
+    `answer_bytes` are for each row, if the pass has a larger answer than a label and a distance.
+    """
+    place = Place.of(X, resources.device)
+    if place.gpu and fit and fit.limits_sizes:
+        raise ValueError(SIZES_ON_GPU)
+    if is_dask(X):
+        return _lazy(X, weights, metric, resources, k, fit, place.gpu)
+    if place.gpu or place.model is not None:
+        X = readable(X, place, resources.limit)
+        return (
+            _on_gpu(X, weights, metric, resources, k, fit, place.gpu, answer_bytes)
+            if place.gpu
+            else open_points(X, weights, metric, resources, k, fit)
+        )._replace(place=place)
     is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
     if _comes_in_parts(X) or (fit and is_limited):
         X = X if isinstance(X, Sources) else as_sources(X, resources.limit)
@@ -85,6 +109,33 @@ def open_resident(
     if is_fit and shard.is_weighted and not shard.weights.any():  # the metric has taken all weight
         raise ValueError(shard.metric.weightless)
     return Opened(shard, dtype, unit, names)
+
+
+def open_whole(
+    X: Any, weights: Any, metric: str, resources: Resources
+) -> Opened[Resident | OnDevice]:
+    """The same for a fit, on the host or on a GPU."""
+    place = Place.of(X, resources.device)
+    X = readable(X, place, resources.limit)
+    if not place.gpu:
+        return open_resident(X, weights, metric, resources, is_fit=True)
+    from suremeans.inputs.on_gpu import Upload
+
+    if is_dask(X):
+        X, weights = load_weighted(X, weights, resources)
+    found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
+    return _uploaded(Upload(found, place.gpu), weights, metric, resources, is_fit=True)
+
+
+def readable(X: Any, place: Place, limit: int) -> Any:
+    """X as the other modules open it. Tensors become `Sources` for a GPU, and otherwise arrays."""
+    if place.model is None:
+        return X
+    if not place.gpu:
+        return copied_to_host(X)
+    from suremeans.inputs.on_gpu import tensor_sources
+
+    return tensor_sources(X, limit)
 
 
 def load_matrix(X: Any, resources: Resources) -> Any:
@@ -119,8 +170,66 @@ def _must_stream(found: Sources, k: int, fit: Settings | None, resources: Resour
     return needed > limit
 
 
+def _on_gpu(
+    X: Any,
+    weights: Any,
+    metric: str,
+    resources: Resources,
+    k: int,
+    fit: Settings | None,
+    gpu: str,
+    answer_bytes: int,
+) -> Opened[Streamed | OnDevice]:
+    """Rows from the host go up once if there is room, and otherwise a block at a time."""
+    if not resources.on_dask:  # for which only the workers need a GPU
+        require_gpu(gpu)
+    found = X if isinstance(X, Sources) else as_sources(X, resources.limit)
+    if found.is_sparse:
+        raise ValueError(SPARSE_ON_GPU)
+    if resources.checkpoint or resources.on_dask:
+        return _streamed(found, weights, metric, resources, k, gpu)
+    from suremeans.inputs.on_gpu import Upload
+
+    upload = Upload(found, gpu)
+    limit = memory.NO_LIMIT if resources.memory_limit is None else resources.limit
+    needed = upload.needed_bytes(k) + upload.shape[0] * answer_bytes
+    if upload.is_on_gpu:
+        if fit and needed > limit:
+            raise memory.TooLittleMemoryError(limit, needed, "rows that are on the GPU already")
+    elif needed > min(limit, free := upload.free_bytes):
+        room = min(found.memory_limit, max(free, memory.DEFAULT_LIMIT))  # for the summary too
+        return _streamed(replace(found, memory_limit=room), weights, metric, resources, k, gpu)
+    return _uploaded(upload, weights, metric, resources, is_fit=bool(fit))
+
+
+def _uploaded(
+    upload: Upload, weights: Any, metric: str, resources: Resources, *, is_fit: bool
+) -> Opened[OnDevice]:
+    points, unit = upload.points(weights, metric, resources.threads)
+    if is_fit and points.metric.is_spherical and not points.count:  # the metric took all weight
+        raise ValueError(points.metric.weightless)
+    return Opened(points, upload.center_type, unit, upload.names)
+
+
+def _lazy(
+    X: Any,
+    weights: Any,
+    metric: str,
+    resources: Resources,
+    k: int,
+    fit: Settings | None,
+    gpu: str | None,
+) -> Opened[Streamed]:
+    from suremeans.backends.streamed.dask import stream_of
+
+    limit, threads = resources.limit, resources.threads
+    lazy = stream_of(X, on_host(weights), k, limit, metric, threads, reused=bool(fit))
+    points = StreamedPoints(replace(lazy, gpu=gpu))
+    return Opened(points, center_type(lazy.footprint.dtype), 1.0, column_names(X))
+
+
 def _streamed(
-    found: Sources, weights: Any, metric: str, resources: Resources, k: int
+    found: Sources, weights: Any, metric: str, resources: Resources, k: int, gpu: str | None = None
 ) -> Opened[Streamed]:
     kind, sources, unit = Stream, found.parts, 1.0
     if resources.on_dask:
@@ -130,7 +239,7 @@ def _streamed(
     shape, footprint = measure(sources, k)
     if weights is not None:
         sources, unit = _weighted(sources, weights)
-    stream = kind(sources, shape, footprint, found.memory_limit, metric, resources.threads)
+    stream = kind(sources, shape, footprint, found.memory_limit, metric, resources.threads, gpu=gpu)
     points = StreamedPoints(stream, resources.checkpoint)
     return Opened(points, center_type(footprint.dtype), unit, found.names)
 

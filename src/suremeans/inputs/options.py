@@ -1,6 +1,8 @@
 """What each option may be. An option means the same in every call that has it."""
 
 import math
+import re
+import sys
 from collections.abc import Callable, Collection, Mapping
 from numbers import Integral, Real
 from typing import Any, NamedTuple
@@ -10,6 +12,7 @@ import numpy as np
 from suremeans.algorithms.seeding import SEEDINGS
 from suremeans.backends.cpu.build import METRICS
 from suremeans.inputs.tables.features import SCALES
+from suremeans.util.text import DEVICE_NAMES
 
 
 class OptionError(ValueError, TypeError):
@@ -43,12 +46,18 @@ def _is_array(value: Any) -> bool:
     return not isinstance(value, str) and (hasattr(value, "__len__") or hasattr(value, "__array__"))
 
 
+def _is_device(value: Any) -> bool:
+    kinds = str, getattr(sys.modules.get("torch"), "device", str)
+    return isinstance(value, kinds) and bool(re.fullmatch(DEVICE_NAMES, str(value)))
+
+
 _NONE, _CALLABLE = _instance("None", type(None)), _Rule("a callable", callable)
 _BOOLEAN, _SEED = _instance("True or False", bool, np.bool_), _whole(0, 2**32 - 1)
 _NOT_NEGATIVE = _real("a finite number of at least 0", lambda value: 0 <= value < math.inf)
 _RULES: dict[str, Collection[_Rule]] = {
     "algorithm": [_among("lloyd", "elkan")],
     "callback": [_CALLABLE, _NONE],
+    "device": [_Rule("'cpu', 'cuda', 'cuda:N' or such a torch.device", _is_device), _NONE],
     "effort": [_whole(1, 9), _among("auto", "textbook")],
     "init": [_among(*SEEDINGS), _CALLABLE, _Rule("an array", _is_array)],
     "memory_limit": [_real("a positive number", lambda v: v > 0), _instance("text", str), _NONE],

@@ -1,6 +1,6 @@
 """Opened rows that come in parts. Estimators, the table job and saved models all hold them so."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -27,6 +27,7 @@ class Sources:
     names: list[Any] | None = None  # of the columns
     whole: Any = None  # the same rows in one piece, if that takes no copy
     may_join: bool = False  # whether a fit should copy the parts together, if there is room
+    tensors: Sequence[Any] = ()  # the same parts, if the caller gave tensors for a GPU to work on
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -81,7 +82,7 @@ class Sources:
             read, shape = partial(_converted, convert, part.X), (part.shape[0], width)
             return Copied(read, shape, np.dtype(np.float64), part.name, part.first_row)
 
-        return replace(self, parts=list(map(of, self.parts)), whole=None)
+        return replace(self, parts=list(map(of, self.parts)), whole=None, tensors=())
 
 
 def _converted(convert: Callable[[Any], Any], X: Any, rows: Any) -> Any:

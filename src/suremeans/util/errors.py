@@ -4,6 +4,8 @@ import math
 
 TOO_LARGE = "X holds values so large that squared distances overflow. Divide X by a constant."
 TOO_SMALL = "X holds values so close that squared distances underflow. Multiply X by a constant."
+SPARSE_ON_GPU = 'The GPU back end takes no sparse rows. Make X dense, or use device="cpu".'
+SIZES_ON_GPU = 'The GPU back end has no size limits. Leave them out, or use device="cpu".'
 INPUT_NAME = "Input X"  # what messages call rows that have no name of their own
 
 

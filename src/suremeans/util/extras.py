@@ -7,6 +7,7 @@ _EXTRAS = {
     **dict.fromkeys(["PIL", "arff", "chardet", "markupsafe", "polars", "pyarrow"], "cli"),
     **dict.fromkeys(["python_calamine", "xlsxwriter"], "cli"),
     **dict.fromkeys(["dask", "distributed"], "dask"),
+    **dict.fromkeys(["torch", "triton"], "gpu"),
 }
 
 

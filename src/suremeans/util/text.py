@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
+DEVICE_NAMES = r"(cpu|cuda)(:(0|[1-9][0-9]*))?"  # a pattern
 _DIRECTION_CONTROLS = frozenset("\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069")
 
 

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.kernels.assign.exact import rough_median
-from suremeans.backends.cpu.tally import Sums
-from suremeans.backends.protocol import Assignment
+from suremeans.backends.cpu.rows import numbered, read_only
+from suremeans.backends.cpu.tally import Sums, Tally
+from suremeans.backends.protocol import Assignment, Clusters
 from suremeans.backends.streamed.sources import Source
 from suremeans.backends.streamed.stream import Piece, Reader
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Labels
 
 
@@ -45,9 +48,20 @@ class Counts(NamedTuple):
 def counts(centers: Floats, piece: Piece) -> Counts:
     shard, octaves = piece.shard, np.zeros(2048)
     nearest = shard.nearest(centers)
-    rough_median(nearest.squared_distances, shard.weights, octaves)
-    sums = shard.tally_labels(nearest.labels, len(centers)).without_rows()
-    return Counts(sums, nearest.cost, octaves)
+    if shard.is_on_device:
+        weights = read_only(shard.weights_of(numbered(0, shard.shape[0])))
+        tally = _as_tally(shard.tally(centers), centers, shard.threads)
+    else:
+        weights, tally = shard.weights, shard.tally_labels(nearest.labels, len(centers))
+    rough_median(nearest.squared_distances, weights, octaves)
+    return Counts(tally.without_rows(), nearest.cost, octaves)
+
+
+def _as_tally(clusters: Clusters, centers: Floats, threads: Threads) -> Tally:
+    """Each mean stands for its cluster's rows, with the weight of them all."""
+    means, k = clusters.means(centers.astype(np.float64)), len(centers)
+    shard = shard_of(means, np.array(clusters.weights, np.float64), threads=threads)
+    return shard.tally_labels(np.arange(k, dtype=np.int32), k)
 
 
 class Furthest(NamedTuple):
@@ -62,7 +76,7 @@ class Furthest(NamedTuple):
 
 def furthest(centers: Floats, piece: Piece) -> Furthest:
     squared, ids = piece.shard.furthest(centers)
-    return Furthest(squared, piece.shard.rows.take(ids).astype(centers.dtype, copy=False))
+    return Furthest(squared, piece.shard.take(ids).astype(centers.dtype, copy=False))
 
 
 def digest(reader: Reader, source: Source, number: int) -> str:

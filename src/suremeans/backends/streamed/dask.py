@@ -48,6 +48,17 @@ class DaskStream(Stream):
     def reader(self) -> Reader:
         return replace(super().reader, threads=Threads(1))
 
+    def gpu_for_summary(self) -> str | None:
+        """The summary is fitted on the driver, which need not have a GPU."""
+        if self.gpu is None or _has_gpu(self.gpu):
+            return self.gpu
+        warnings.warn(
+            f"This process has no GPU ({self.gpu}), so it fits the summary of the rows on its CPU. "
+            "The passes over all rows run on the workers' GPUs.",
+            stacklevel=1,
+        )
+        return None
+
     def _tasks(self, ask: Callable[[Source, int], Any]) -> list[Any]:
         question = dask.delayed([ask], traverse=False)  # one copy of the centres in the graph
         return [
@@ -137,6 +148,16 @@ def snapshot(X: Any, counts: tuple[Any, ...]) -> Any:
     [raw], columns = raw_chunks(X), shared_columns(X)
     parts = [part.reindex(columns=columns) for part in raw]
     return as_array(parts, counts, np.empty((0, X.shape[1])))
+
+
+def _has_gpu(gpu: str) -> bool:
+    try:
+        from suremeans.backends.gpu.device import open_device
+
+        open_device(gpu)
+    except (ModuleNotFoundError, RuntimeError):
+        return False
+    return True
 
 
 def _sources(rows: Chunks, weights: list[Any] | None = None) -> list[Any]:

@@ -20,6 +20,7 @@ from scipy import sparse
 
 from suremeans.backends.streamed.sources import require_one_each
 from suremeans.util.arrays import stacked
+from suremeans.util.tensors import on_host
 
 UNORDERED = (
     "Dask orders the rows of a merged or shuffled frame anew each time that it computes them"
@@ -208,6 +209,7 @@ def _side_by_side(width: int, *chunks: Any) -> Any:
 
 
 def _as_matrix(chunk: Any) -> Any:
+    chunk = on_host(chunk)
     if hasattr(chunk, "asformat") and not sparse.issparse(chunk):  # from pydata's `sparse`
         chunk = chunk.todense() if chunk.fill_value else chunk.asformat("coo").to_scipy_sparse()
     if sparse.issparse(chunk) and chunk.dtype.kind in "biuf":
@@ -217,6 +219,7 @@ def _as_matrix(chunk: Any) -> Any:
 
 def _as_numbers(values: Any) -> Any:
     """An array of real numbers. A missing value becomes NaN, which the first pass finds."""
+    values = on_host(values)
     dtype = getattr(values, "dtype", "objects")
     kind = getattr(dtype, "kind", "O")
     name = f"Column {values.name!r}" if hasattr(values, "name") else "An array"

@@ -13,11 +13,12 @@ from suremeans.backends.cpu.build import METRICS, shard_of
 from suremeans.backends.cpu.kernels.assign.exact import rough_median
 from suremeans.backends.cpu.rows import UNIT_WEIGHTS
 from suremeans.backends.cpu.shard import furthest_first
-from suremeans.backends.protocol import Assignment, Resident
+from suremeans.backends.protocol import Assignment, OnDevice, Resident
 from suremeans.backends.streamed import block_tasks
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.stream import Stream
 from suremeans.backends.streamed.summary import summarise
+from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import reserver
 from suremeans.util.types import Floats, Integers
 
@@ -35,6 +36,7 @@ class PassResult(NamedTuple):
 
 class StreamedPoints:
     is_streamed: Literal[True] = True
+    is_on_device: Literal[False] = False
 
     def __init__(self, stream: Stream, checkpoint: Checkpoint | None = None) -> None:
         self._stream, self._checkpoint = stream, checkpoint
@@ -50,8 +52,15 @@ class StreamedPoints:
     def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:
         return self._checkpoint.recall(key, work) if self._checkpoint else work()
 
-    def summary(self, size: int, rng: np.random.RandomState) -> Resident:
-        X, weights = summarise(self._stream, size, rng.randint(2**31))
+    def summary(self, size: int, rng: np.random.RandomState) -> Resident | OnDevice:
+        """It is drawn on the CPU, since a few distances for each row are not worth an upload."""
+        stream = self._stream
+        gpu = stream.gpu_for_summary()
+        X, weights = summarise(replace(stream, gpu=None), size, rng.randint(2**31))
+        if gpu:
+            with needing_extras():
+                from suremeans.backends.gpu.transfer import host_points
+            return host_points(X, weights, self.metric.name, stream.threads, gpu)
         return shard_of(X, weights, self.metric.name, self._stream.threads, reused=True)
 
     def labels(self, centers: Floats) -> Any:

@@ -3,24 +3,39 @@
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.rows import rows_of
-from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.memory import Footprint
 from suremeans.backends.streamed.sources import Block, Source
+from suremeans.util.errors import INPUT_NAME
+from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import gathered
 from suremeans.util.threads import Threads
 
 Answer = TypeVar("Answer")
 
 
+def block_shard(
+    block: Block, metric: str, threads: Threads, gpu: str | None, name: str = INPUT_NAME
+) -> Any:
+    """A shard, or else points on this GPU that answer with NumPy arrays as a shard does."""
+    X, weights, first_row = block
+    if gpu is None:
+        return shard_of(rows_of(X, threads, name, first_row), weights, metric, threads)
+    with needing_extras():
+        from suremeans.backends.gpu.transfer import host_points
+    return host_points(
+        X, weights, metric, threads, gpu, name=name, first_row=first_row, on_host=True
+    )
+
+
 class Piece(NamedTuple):
-    shard: Shard
+    shard: Any  # from `block_shard`
     block: Block
     place: tuple[int, int]  # the numbers of its source and of its block there
 
@@ -33,13 +48,13 @@ class Reader:
     most_rows: int
     most_bytes: int
     threads: Threads
+    gpu: str | None = None
 
     def each(self, ask: Callable[[Piece], Answer], source: Source, number: int) -> Iterator[Answer]:
         for place, block in enumerate(source.blocks(self.most_rows, self.most_bytes)):
-            rows = rows_of(block.X, self.threads, source.name, block.first_row)
-            shard = shard_of(rows, block.weights, self.metric, self.threads)
+            shard = block_shard(block, self.metric, self.threads, self.gpu, source.name)
             answer = ask(Piece(shard, block, (number, place)))
-            del rows, shard, block  # so that they are gone when the next block is read
+            del shard, block  # so that they are gone when the next block is read
             yield answer
             del answer
 
@@ -54,10 +69,14 @@ class Stream:
     limit: int
     metric: str
     threads: Threads
+    gpu: str | None = field(default=None, kw_only=True)  # as each process that reads calls it
 
     @property
     def reader(self) -> Reader:
-        return Reader(self.metric, *self.footprint.block_limits(self.limit), self.threads)
+        return Reader(self.metric, *self.footprint.block_limits(self.limit), self.threads, self.gpu)
+
+    def gpu_for_summary(self) -> str | None:
+        return self.gpu
 
     def over_sources(self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
         """ask(source, its number) for each."""
