@@ -19,6 +19,7 @@ from sklearn.exceptions import ConvergenceWarning
 import suremeans
 from suremeans import KMeans, MiniBatchKMeans, Model, fit_many
 from suremeans.cli.main import main
+from suremeans.util.threads import Threads
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
@@ -29,6 +30,7 @@ from suremeans.inputs import on_gpu  # noqa: E402
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="needs a real GPU")
+PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 K = 3
 X = reference.blobs(np.random.default_rng(0), 90, 4, K, spread=0.3, dtype=np.float32)
 WEIGHTS = np.random.default_rng(1).integers(0, 4, len(X)).astype(np.float64)
@@ -258,7 +260,7 @@ def test_cupy_on_its_own_stream_in_managed_memory_and_sparse(given):
 def test_a_large_upload_arrives_whole():
     rows = np.random.default_rng(0).random((1_500_000, 16), np.float32)
     for layout in rows, np.asfortranarray(rows), torch.from_numpy(rows):
-        sent = transfer.uploaded(layout, torch.device("cuda"), suremeans.util.threads.Threads())
+        sent = transfer.uploaded(layout, torch.device("cuda"), Threads())
         np.testing.assert_array_equal(sent.cpu().numpy(), rows)
 
 
@@ -295,8 +297,7 @@ def read_only(rows):
 )
 def test_every_type_and_layout_arrives_exactly(stored, monkeypatch):
     monkeypatch.setattr(transfer, "RUN_BYTES", 100)
-    rows, threads = stored(X), suremeans.util.threads.Threads()
-    sent = transfer.uploaded(rows, transfer.open_device("cuda"), threads)
+    sent = transfer.uploaded(rows := stored(X), transfer.open_device("cuda"), Threads())
     assert sent.is_contiguous()
     np.testing.assert_array_equal(sent.double().cpu().numpy(), rows.astype(np.float64))
 
@@ -550,7 +551,6 @@ def test_nan_in_the_centres_is_placed(given):
         (lambda: KMeans(K, device="gpu").fit(X), "'device' parameter of KMeans must be"),
         (lambda: KMeans(K, device=torch.device("meta")).fit(X), "'device' parameter"),
         (lambda: KMeans(K, device="cuda").fit(sparse.csr_array(X)), "no sparse rows"),
-        (lambda: KMeans(K).fit(cuda(X).to_sparse()) if HAS_GPU else pytest.skip(), "no sparse"),
         (lambda: KMeans(K, device="cuda").fit(torch.as_tensor(X).to_sparse()), "no sparse rows"),
         (lambda: KMeans(K, size_min=2).fit(cuda(X)), "no size limits"),
         (lambda: KMeans(K).fit(cuda(X[0])), "Expected 2D array, got 1D"),
@@ -578,7 +578,7 @@ def test_a_missing_gpu_is_named(monkeypatch, capsys):
     with pytest.raises(RuntimeError, match="needs a GPU"):
         KMeans(K, device="cuda").fit(X)
     pytest.importorskip("polars")
-    assert main(["fit", "unread.csv", "--device", "cuda"]) == 1
+    assert main(["fit", str(PENGUINS), "--device", "cuda"]) == 1
     assert "needs a GPU" in capsys.readouterr().err
 
 

@@ -146,12 +146,15 @@ class Clusterer(
             check_is_fitted(self, "cluster_centers_")
         if self.n_threads is not None or self.device is not None:  # perhaps set since the fit
             check_options(type(self).__name__, {"n_threads": self.n_threads, "device": self.device})
-        k = len(centers := np.asarray(on_host(self.cluster_centers_)))
+        centers, resources = np.asarray(on_host(self.cluster_centers_)), self._resources
+        k, dtype = len(centers), center_type(centers.dtype)
         opened = open_points(
-            X, sample_weight, self.metric, self._resources, k, answer_bytes=k * bytes_per_center
+            X, sample_weight, self.metric, resources, k, answer_bytes=k * bytes_per_center
         )
         self._check_columns(opened)
-        centers = as_centers(centers, None, opened.points.shape[1], center_type(centers.dtype))
+        centers = as_centers(
+            centers, None, opened.points.shape[1], dtype, "init", resources.threads
+        )
         # Dask's answers are computed later, so they need centres that the user cannot change.
         return opened, opened.points.metric.project(centers.copy() if is_dask(X) else centers)
 

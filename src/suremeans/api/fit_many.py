@@ -21,7 +21,7 @@ from suremeans.inputs import checks
 from suremeans.inputs.devices import Place, copied_to_host
 from suremeans.inputs.options import check_options
 from suremeans.util.tensors import is_foreign, on_host
-from suremeans.util.threads import Span, Threads
+from suremeans.util.threads import Span, Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
 
 Result = TypeVar("Result")
@@ -111,8 +111,8 @@ def fit_many(
     _warn_of_empty_clusters(fits, k)
     centers, labels = [fit.centers for fit in fits], [fit.labels for fit in fits]
     return Fits(
-        _stacked(centers) if is_array else centers,
-        place.restored(_stacked(labels)) if is_array else list(map(place.restored, labels)),
+        _stacked(centers, threads) if is_array else centers,
+        place.restored(_stacked(labels, threads)) if is_array else [*map(place.restored, labels)],
         np.array([fit.cost for fit in fits]),
         np.array([fit.n_iter for fit in fits]),
     )
@@ -155,12 +155,18 @@ def _fit_on_cpu(
     return _run_all(fit, [k * (X.size + 8 * X.shape[0]) for X, *_ in posed], threads)
 
 
-def _stacked(arrays: list[Any]) -> Any:
-    if isinstance(arrays[0], np.ndarray):
-        return np.stack(arrays)
-    from suremeans.backends.gpu.transfer import stacked
+def _stacked(arrays: list[Any], threads: Threads) -> Any:
+    """On the threads, since beside fits on a GPU a copy of the centres takes long."""
+    if not isinstance(first := arrays[0], np.ndarray):
+        from suremeans.backends.gpu.transfer import stacked
 
-    return stacked(arrays)
+        return stacked(arrays)
+    whole = np.empty((len(arrays), *first.shape), first.dtype)
+    threads.map(
+        lambda start, stop: np.stack(arrays[start:stop], out=whole[start:stop]),
+        spans(len(arrays), 0.2 * first.nbytes),
+    )
+    return whole
 
 
 def _count(problems: Any) -> int:

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from suremeans.backends.cpu.metric import Euclidean
 from suremeans.backends.streamed.sources import require_one_each, require_valid_weights
 from suremeans.inputs.matrices import as_matrix
+from suremeans.util.arrays import BLOCK_BYTES
 from suremeans.util.errors import NotFiniteError
 from suremeans.util.tensors import on_host
+from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats
 
 
@@ -47,7 +49,14 @@ def as_weights(sample_weight: Any, n: int, least_unit: float = 0) -> tuple[Float
     return weights if unit == 1 else weights / unit, unit
 
 
-def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "init") -> Floats:
+def as_centers(
+    centers: Any,
+    k: int | None,
+    d: int,
+    dtype: Any,
+    name: str = "init",
+    threads: Threads | None = None,
+) -> Floats:
     """Centres as the kernels take them, which may be the caller's own array."""
     centers = as_matrix(on_host(centers))
     centers = centers if isinstance(centers, np.ndarray) else centers.toarray()
@@ -57,7 +66,7 @@ def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "ini
             f"The shape of the {'initial ' * (name == 'init')}centers {centers.shape} does not "
             f"match the number of {what}."
         )
-    if not np.isfinite(centers).all():
+    if not _are_finite(centers, threads):
         row, column = np.argwhere(~np.isfinite(centers))[0]
         raise NotFiniteError(f"Input {name}", row, column, centers[row, column])
     if not (centers.dtype == dtype and centers.flags.carray):
@@ -66,6 +75,14 @@ def as_centers(centers: Any, k: int | None, d: int, dtype: Any, name: str = "ini
         centers = np.array(centers, dtype, order="C")
     checked: Floats = centers
     return checked
+
+
+def _are_finite(centers: Floats, threads: Threads | None) -> bool:
+    """One thread would take about as long over large centres as a GPU takes to label the rows."""
+    if threads is None or centers.nbytes <= BLOCK_BYTES:
+        return bool(np.isfinite(centers).all())
+    parts = spans(len(centers), 0.1 * centers[0].nbytes)
+    return all(threads.map(lambda start, stop: np.isfinite(centers[start:stop]).all(), parts))
 
 
 def require_enough_rows(n: int, k: int) -> None:

@@ -83,7 +83,7 @@ def joined(
 
 def _send(run: Any, place: Tensor, threads: Threads) -> None:
     """Through pinned memory, so that one run travels while the next is converted."""
-    buffer = torch.empty(place.shape, dtype=place.dtype, pin_memory=place.is_cuda)
+    buffer = torch.empty(place.shape, dtype=place.dtype, device="cpu", pin_memory=place.is_cuda)
     if isinstance(run, Tensor):
         buffer.copy_(run)
     else:
