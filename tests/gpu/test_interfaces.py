@@ -9,6 +9,7 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -220,6 +221,32 @@ def test_choosing_k():
     choice = suremeans.choose_k(cuda(X), [2, 3], effort="textbook")
     assert choice.k == K
     reference.assert_nearest(X, choice.centers, host(choice.labels))
+
+
+class Foreign:
+    """Another library's array on a GPU, as far as DLPack shows it."""
+
+    def __init__(self, tensor):
+        self.tensor, self.shape, self.ndim = tensor, tuple(tensor.shape), tensor.ndim
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, **options):
+        return self.tensor.__dlpack__(**options)
+
+    def __array_namespace__(self):
+        return SimpleNamespace(from_dlpack=Foreign)
+
+
+def test_any_dlpack_array_gets_its_own_kind_back(given, monkeypatch, uploads):
+    if not HAS_GPU:  # PyTorch would ask for a CUDA stream
+        monkeypatch.setattr(torch, "from_dlpack", lambda array: array.tensor)
+    rows = Foreign(cuda(X))
+    reference.assert_nearest(X, CENTERS, host(given.predict(rows).tensor))
+    cost = reference.cost(X, CENTERS, WEIGHTS)
+    assert given.score(rows, sample_weight=Foreign(cuda(WEIGHTS))) == pytest.approx(-cost)
+    assert not uploads
 
 
 @needs_gpu

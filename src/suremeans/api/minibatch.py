@@ -15,7 +15,7 @@ from suremeans.algorithms.solve import solve
 from suremeans.api import starts
 from suremeans.api.base import Clusterer, as_loss
 from suremeans.backends.cpu.running import RunningSums
-from suremeans.backends.protocol import Resident, Streamed
+from suremeans.backends.protocol import Resident
 from suremeans.inputs.checks import as_centers
 from suremeans.inputs.devices import require_host
 from suremeans.inputs.entry import Opened, open_points, open_resident
@@ -147,6 +147,7 @@ class MiniBatchKMeans(Clusterer):
         X = np.asarray(X) if isinstance(X, np.memmap) else X  # batches need no streaming
         opened = open_points(X, sample_weight, self.metric, self._resources, settings.k, settings)
         points, settings = opened.points, self._with_start(settings, X, opened, rng)
+        assert not points.is_on_device
         n, size = points.shape[0], min(int(self.batch_size), points.shape[0])
         # A stream has no rows to draw from. And if a batch is all rows, a step is Lloyd's.
         if points.is_streamed or size == n:
@@ -251,9 +252,7 @@ class MiniBatchKMeans(Clusterer):
         effort: Effort = _EFFORT if searches else "textbook"
         return Settings(k, self.init, None, self._n_init, self.max_iter, self.tol, effort)
 
-    def _with_start(
-        self, settings: Settings, X: Any, opened: Opened[Resident | Streamed], rng: Any
-    ) -> Settings:
+    def _with_start(self, settings: Settings, X: Any, opened: Opened[Any], rng: Any) -> Settings:
         size, k = self.init_size or 3 * int(self.batch_size), settings.k
         self._init_size = min(opened.points.shape[0], size if size >= k else 3 * k)
         start = starts.as_start(self.init, k, X, opened, rng)

@@ -15,7 +15,7 @@ from suremeans.util.tensors import DLPACK_MANAGED
 from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats
 
-from .build import points_of
+from .build import GpuPoints, points_of
 from .device import naming_shortage, open_device
 
 RUN_BYTES = 1 << 24  # the most that is converted on the host at once
@@ -107,13 +107,13 @@ def uploaded(X: Any, device: torch.device, threads: Threads) -> Tensor:
 def weights_on(weights: Any, device: torch.device) -> Tensor:
     """A tensor or a NumPy array, in float64 on the device."""
     if not isinstance(weights, Tensor):
-        weights = torch.from_numpy(np.require(weights, np.float64, "CAW"))
+        weights = torch.from_numpy(np.require(weights, np.float64, ["C", "A", "W"]))
     return moved(weights, device, torch.float64)
 
 
 def host_points(
     X: Any, weights: Floats | None, metric: str, threads: Threads, gpu: str, **options: Any
-) -> Any:
+) -> GpuPoints:
     """The points of rows and checked weights from the host. The options are for `points_of`."""
     device = open_device(gpu)
     rows = uploaded(X, device, threads)
@@ -136,7 +136,7 @@ def ranges(lines: Tensor) -> Floats:
 def in_kind_of(model: Any, values: Any) -> Any:
     """A tensor or a NumPy array, as an array of the same library and device as this model."""
     if not isinstance(values, Tensor):
-        values = torch.from_numpy(np.require(values, requirements="CAW"))
+        values = torch.from_numpy(np.require(values, requirements=["C", "A", "W"]))
     if isinstance(model, Tensor):
         return values.to(model.device)
     values = values.to(open_device(f"cuda:{model.__dlpack_device__()[1]}"))

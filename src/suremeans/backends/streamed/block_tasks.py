@@ -10,7 +10,7 @@ from scipy import sparse
 
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.kernels.assign.exact import rough_median
-from suremeans.backends.cpu.rows import numbered, read_only
+from suremeans.backends.cpu.rows import read_only
 from suremeans.backends.cpu.tally import Sums, Tally
 from suremeans.backends.protocol import Assignment, Clusters
 from suremeans.backends.streamed.sources import Source
@@ -49,7 +49,7 @@ def counts(centers: Floats, piece: Piece) -> Counts:
     shard, octaves = piece.shard, np.zeros(2048)
     nearest = shard.nearest(centers)
     if shard.is_on_device:
-        weights = read_only(shard.weights_of(numbered(0, shard.shape[0])))
+        weights = read_only(np.ascontiguousarray(shard.weights_of()))
         tally = _as_tally(shard.tally(centers), centers, shard.threads)
     else:
         weights, tally = shard.weights, shard.tally_labels(nearest.labels, len(centers))

@@ -53,15 +53,13 @@ class StreamedPoints:
         return self._checkpoint.recall(key, work) if self._checkpoint else work()
 
     def summary(self, size: int, rng: np.random.RandomState) -> Resident | OnDevice:
-        """It is drawn on the CPU, since a few distances for each row are not worth an upload."""
-        stream = self._stream
-        gpu = stream.gpu_for_summary()
-        X, weights = summarise(replace(stream, gpu=None), size, rng.randint(2**31))
+        gpu, threads = self._stream.gpu_for_summary(), self._stream.threads
+        X, weights = summarise(self._stream, size, rng.randint(2**31))
         if gpu:
             with needing_extras():
                 from suremeans.backends.gpu.transfer import host_points
-            return host_points(X, weights, self.metric.name, stream.threads, gpu)
-        return shard_of(X, weights, self.metric.name, self._stream.threads, reused=True)
+            return host_points(X, weights, self.metric.name, threads, gpu)
+        return shard_of(X, weights, self.metric.name, threads, reused=True)
 
     def labels(self, centers: Floats) -> Any:
         return self._stream.per_row(partial(block_tasks.labels, centers), np.int32)

@@ -1,10 +1,12 @@
 """Passes over sources. Each block becomes a shard, is asked one question, and is dropped."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,12 +19,16 @@ from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import gathered
 from suremeans.util.threads import Threads
 
+if TYPE_CHECKING:
+    from suremeans.backends.cpu.resident import ResidentShard
+    from suremeans.backends.gpu.build import GpuPoints
+
 Answer = TypeVar("Answer")
 
 
 def block_shard(
     block: Block, metric: str, threads: Threads, gpu: str | None, name: str = INPUT_NAME
-) -> Any:
+) -> ResidentShard | GpuPoints:
     """A shard, or else points on this GPU that answer with NumPy arrays as a shard does."""
     X, weights, first_row = block
     if gpu is None:
@@ -35,7 +41,7 @@ def block_shard(
 
 
 class Piece(NamedTuple):
-    shard: Any  # from `block_shard`
+    shard: ResidentShard | GpuPoints
     block: Block
     place: tuple[int, int]  # the numbers of its source and of its block there
 

@@ -8,7 +8,7 @@ A block whose share is under a few rows gives that many to a pool, which is then
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -48,6 +48,7 @@ class _Sampler:
     seed: int
 
     def of_block(self, piece: Piece) -> _Sample:
+        assert not piece.shard.is_on_device
         owed = self.share * piece.shard.shape[0]
         part = self._draw(piece.block.X, piece.shard, max(owed, _FEW_DRAWS), piece.place)
         if owed >= _FEW_DRAWS:
@@ -81,7 +82,11 @@ class _Sampler:
 
 
 def summarise(stream: Stream, size: int, seed: int) -> tuple[Any, Floats | None]:
-    """About this many rows at most, in their stored type, and their weights."""
+    """About this many rows at most, in their stored type, and their weights.
+
+    They are drawn on the CPU, since a few distances for each row are not worth an upload.
+    """
+    stream = replace(stream, gpu=None)
     most_pooled, landmarks = min(size // 4 + 1, _MOST_POOLED), min(_LANDMARKS, stream.footprint.k)
     sampler = _Sampler(size / stream.shape[0], most_pooled, landmarks, stream.metric, seed)
     parts = sampler.drained(stream.fold(sampler.of_block, sampler.merged)).kept
