@@ -213,7 +213,8 @@ class Model:
         opened, place, resources = self._open(data, n_threads, device)
         found = assigned(self, opened, resources)
         skips = () if isinstance(opened, Sources) else opened.sample.skips
-        labels, distances = (place.restored(np.asarray(v)) for v in (found.labels, found.distances))
+        labels = place.restored(np.asarray(found.labels))
+        distances = place.restored(np.asarray(found.distances))
         return Prediction(labels, distances, found.cost, found.filled, skips + found.warnings)
 
     def predict(self, data: Any, *, n_threads: int | None = None, device: Any = None) -> Labels:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from suremeans.inputs.matrices import is_dask
+from suremeans.inputs.sources import Sources
 from suremeans.util.extras import needing_extras
 from suremeans.util.tensors import gpu_of, is_tensor, on_host
 
@@ -16,9 +17,11 @@ class Place(NamedTuple):
     @staticmethod
     def of(X: Any, device: Any) -> "Place":
         """By default the work goes where the rows are. X may be a list of matrices."""
-        if device is None and type(X) is np.ndarray:
+        if device is None and type(X) in (np.ndarray, Sources):  # a small call takes microseconds
             return HOST
         parts = matrices_in(X)
+        if device is None and parts is not X and not (gpu_of(X) or is_dask(X)):
+            return HOST
         homes = [gpu_of(getattr(part, "_meta", None) if is_dask(part) else part) for part in parts]
         if any(homes) and not all(homes):
             raise ValueError("A list must hold only arrays on a GPU, or only arrays on the host.")

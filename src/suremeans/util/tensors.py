@@ -14,7 +14,7 @@ def is_tensor(X: Any) -> bool:
 
 def gpu_of(X: Any) -> str | None:
     """The name of the GPU that holds this array, or None for anything else."""
-    if isinstance(X, np.ndarray):
+    if isinstance(X, (np.ndarray, list)):
         return None
     if is_tensor(X):
         return f"cuda:{X.device.index or 0}" if X.is_cuda else None
