@@ -85,11 +85,12 @@ def open_points(
         return _lazy(X, weights, metric, resources, k, fit, place.gpu)
     if place.gpu or place.model is not None:
         X = readable(X, place, resources.limit)
-        return (
-            _on_gpu(X, weights, metric, resources, k, fit, place.gpu, answer_bytes)
-            if place.gpu
-            else open_points(X, weights, metric, resources, k, fit)
-        )._replace(place=place)
+        opened: Opened[Resident | Streamed | OnDevice]
+        if place.gpu:
+            opened = _on_gpu(X, weights, metric, resources, k, fit, place.gpu, answer_bytes)
+        else:  # X is now a copy on the host
+            opened = open_points(X, weights, metric, resources, k, fit)
+        return opened._replace(place=place)
     is_limited = resources.memory_limit is not None or isinstance(X, np.memmap)
     if _comes_in_parts(X) or (fit and is_limited):
         X = X if isinstance(X, Sources) else as_sources(X, resources.limit)
@@ -197,7 +198,9 @@ def _on_gpu(
         if fit and needed > limit:
             raise memory.TooLittleMemoryError(limit, needed, "rows that are on the GPU already")
     elif needed > min(limit, free := upload.free_bytes):
-        room = min(found.memory_limit, max(free, memory.DEFAULT_LIMIT))  # for the summary too
+        # Rows in memory have no limit by default.
+        room = limit if found.tensors or not _comes_in_parts(X) else found.memory_limit
+        room = min(room, max(free, memory.DEFAULT_LIMIT))  # the summary must fit on the GPU
         return _streamed(replace(found, memory_limit=room), weights, metric, resources, k, gpu)
     return _uploaded(upload, weights, metric, resources, is_fit=bool(fit))
 
