@@ -13,11 +13,12 @@ from suremeans.backends.cpu.build import METRICS, shard_of
 from suremeans.backends.cpu.kernels.assign.exact import rough_median
 from suremeans.backends.cpu.rows import UNIT_WEIGHTS
 from suremeans.backends.cpu.shard import furthest_first
-from suremeans.backends.protocol import Assignment, Resident
+from suremeans.backends.protocol import Assignment, OnDevice, Resident
 from suremeans.backends.streamed import block_tasks
 from suremeans.backends.streamed.checkpoint import Checkpoint
 from suremeans.backends.streamed.stream import Stream
 from suremeans.backends.streamed.summary import summarise
+from suremeans.util.extras import needing_extras
 from suremeans.util.scratch import reserver
 from suremeans.util.types import Floats, Integers
 
@@ -51,9 +52,14 @@ class StreamedPoints:
     def remembered(self, key: str, work: Callable[[], list[Any]]) -> list[Any]:
         return self._checkpoint.recall(key, work) if self._checkpoint else work()
 
-    def summary(self, size: int, rng: np.random.RandomState) -> Resident:
+    def summary(self, size: int, rng: np.random.RandomState) -> Resident | OnDevice:
+        gpu, threads = self._stream.gpu_for_summary(), self._stream.threads
         X, weights = summarise(self._stream, size, rng.randint(2**31))
-        return shard_of(X, weights, self.metric.name, self._stream.threads, reused=True)
+        if gpu:
+            with needing_extras():
+                from suremeans.backends.gpu.transfer import host_points
+            return host_points(X, weights, self.metric.name, threads, gpu)
+        return shard_of(X, weights, self.metric.name, threads, reused=True)
 
     def labels(self, centers: Floats) -> Any:
         return self._stream.per_row(partial(block_tasks.labels, centers), np.int32)
