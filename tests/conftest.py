@@ -1,4 +1,4 @@
-"""Without a GPU, Triton's interpreter runs the GPU's kernels. It must be chosen before any import."""
+"""Without a GPU, Triton's interpreter runs the kernels. It must be chosen before any import."""
 
 import os
 import shutil

@@ -26,6 +26,7 @@ STREAMED = {
     "streamed": lambda X: np.split(X, [1, 300, 300, 650]),
     "streamed sparse": lambda X: [sparse.csr_array(part) for part in np.split(X, [400])],
     "dask": lambda X: pytest.importorskip("dask.array").from_array(X, chunks=(250, 7)),
+    "dask gpu": lambda X: pytest.importorskip("dask.array").from_array(X, chunks=(500, 7)),
 }
 ON_DEVICE = {
     "gpu": lambda X: X,
@@ -51,22 +52,13 @@ def close(found, expected):
 
 def opened(name, metric, X, weights):
     given = BACK_ENDS[name](X)
-    if name in ON_DEVICE:
-        import torch
-        from suremeans.backends.gpu import build, device
-        from suremeans.inputs.entry import Opened
-
-        d = device.open_device("cuda")
-        w = None if weights is None else torch.tensor(weights, device=d)
-        return Opened(
-            build.points_of(
-                torch.tensor(given, device=d), w, metric, Resources().threads, on_host=True
-            ),
-            given.dtype,
-            1.0,
-            None,
-        )
-    found = open_points(given, weights, metric, Resources(), K, Settings(K))
+    resources = Resources()
+    if "gpu" in name:
+        pytest.importorskip("torch")
+        pytest.importorskip("triton")
+        resources = Resources(device="cuda")
+    found = open_points(given, weights, metric, resources, K, Settings(K))
+    assert found.points.is_on_device == (name in ON_DEVICE)
     assert found.points.is_streamed == (name in STREAMED)
     return found
 
