@@ -100,7 +100,7 @@ def nearest(X, centers, dtype):
 
 def cost(X, centers):
     if X.ndim == 3:
-        return statistics.fmean(map(cost, X, centers))
+        return statistics.fmean(map(cost, X, centers, strict=True))
     return float(nearest(X[:SCORED_ROWS], centers, torch.float32)[0].mean())
 
 

@@ -1,7 +1,5 @@
 """What a fit reports as it goes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -98,7 +98,7 @@ def _finishing(
 
 def _falling_weight(centers: Floats, weights: Floats) -> Integers:
     """Equal weights go in the order of their centres' coordinates."""
-    order = np.argsort(-weights)
+    order: Integers = np.argsort(-weights)
     if (is_lighter := np.diff(weights[order]) < 0).all():
         return order
     # The first column nearly always settles it, and sorting by all takes long.

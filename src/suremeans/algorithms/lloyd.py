@@ -11,7 +11,6 @@ many problems can share their passes.
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,7 @@ from suremeans.progress import StopReason
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
 
-Result = TypeVar("Result")
-Steps = Generator[Floats, None, Result]
+type Steps[Result] = Generator[Floats, None, Result]
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Descent:
     tolerance: float  # the shift that would have been small enough
 
 
-def completed(steps: Steps[Result]) -> Result:
+def completed[Result](steps: Steps[Result]) -> Result:
     try:
         while True:
             next(steps)

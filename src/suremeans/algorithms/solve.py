@@ -109,7 +109,7 @@ def solve_together(
         return solve(rows, in_time, rng, _as_search(clock, share=0.5)).centers
 
     if settings[0].level is None:
-        starts = list(map(starting_centers, stack.problems, settings, rngs))
+        starts = list(map(starting_centers, stack.problems, settings, rngs, strict=True))
     else:
         found = search_together(stack, settings, rngs, clock, solver)
         starts = [centers for centers, _ in found]

@@ -1,7 +1,5 @@
 """The record that `certify` returns: its sentence, its file, and its verification."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import dataclass, field

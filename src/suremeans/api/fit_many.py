@@ -4,7 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -23,8 +23,6 @@ from suremeans.inputs.options import check_options
 from suremeans.util.tensors import is_foreign, on_host
 from suremeans.util.threads import Span, Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
-
-Result = TypeVar("Result")
 
 _FEW_ROWS, _MANY_ROWS = 500, 16_384
 _LEAST_FOR_A_THREAD = 1e7  # work, below which a fit is mostly Python and threads only queue
@@ -207,7 +205,9 @@ class _Share(Threads):
         super().__init__(limit)
         self._abandoned = abandoned
 
-    def map(self, task: Callable[[int, int], Result], parts: Sequence[Span]) -> list[Result]:
+    def map[Result](
+        self, task: Callable[[int, int], Result], parts: Sequence[Span]
+    ) -> list[Result]:
         def unless_abandoned(start: int, stop: int) -> Result:
             if self._abandoned.is_set():
                 raise InterruptedError

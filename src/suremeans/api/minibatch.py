@@ -167,7 +167,7 @@ class MiniBatchKMeans(Clusterer):
 
         self._record_columns(opened)
         self._learner: Learner | None = None  # built from the weights, if more batches come
-        self._weights, self._mean_cost = weights, cost / weights.sum()
+        self._weights, self._mean_cost = weights, cost / float(weights.sum())
         self._rng, self._unit = rng, opened.weight_unit
         self.cluster_centers_, self.inertia_ = centers, inertia
         self.n_steps_, self.n_iter_ = steps, math.ceil(steps * size / n)

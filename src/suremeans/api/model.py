@@ -4,8 +4,6 @@ The file is a zip archive of `model.json` and `centers.npy`. Every release reads
 version, so a change to what is written needs a new version and a fixture in the tests.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import math

@@ -45,7 +45,7 @@ class Problem(NamedTuple):
     metric: str
 
     @classmethod
-    def checked(cls, X: Any, weights: Any, metric: str, threads: Threads) -> "Problem":
+    def checked(cls, X: Any, weights: Any, metric: str, threads: Threads) -> Problem:
         shape: Any = () if is_dask(X) else getattr(X, "shape", ())
         if len(shape) == 2 and shape[0] == 0:
             dtype = center_type(getattr(X, "dtype", np.dtype(np.float64)))
@@ -70,7 +70,7 @@ class Problem(NamedTuple):
         shard = shard_of(X, as_weights(weights, X.shape[0])[0], metric, threads)
         return bool(shard.weights_of().any())
 
-    def substitute(self, threads: Threads) -> "Problem":
+    def substitute(self, threads: Threads) -> Problem:
         """For when no row counts: the rows at equal weights, or else the origin or the diagonal."""
         if (unweighted := self._replace(weights=None)).counts(threads):
             return unweighted

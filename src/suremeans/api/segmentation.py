@@ -4,8 +4,6 @@ It is the same for rows in memory and in files. For those, whatever has a line f
 `Mapped`, so it is only ever read a run at a time.
 """
 
-from __future__ import annotations
-
 import collections
 import itertools
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """The limits on a cluster's number of rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -7,10 +7,8 @@ An answer depends only on the rows and the question. To answer sooner, a back en
 last centres that it saw, and it knows them by identity. So never change centres in place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.random import RandomState
@@ -20,7 +18,7 @@ from suremeans.backends.memory import Footprint
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
 
-PerRow: TypeAlias = Any
+type PerRow = Any
 
 
 class Metric(Protocol):

@@ -1,7 +1,5 @@
 """When work must stop, by a clock that leaves out compiling."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -119,7 +119,7 @@ def _choose_grid(problem: Problem, incumbent: Incumbent, size: int) -> tuple[flo
     radius = math.sqrt(incumbent.cost / problem.weights.sum())
     step = max(3 * radius * (problem.k / size) ** (1 / d), finest)
     for _ in range(3):
-        count = len(spread(sample, step, _LIGHT * sample.weights.sum() / size)[0].rows)
+        count = len(spread(sample, step, _LIGHT * float(sample.weights.sum()) / size)[0].rows)
         step = max(step * (count / size) ** (1 / d), finest)
     return step, _LIGHT * float(problem.weights.sum()) / size
 

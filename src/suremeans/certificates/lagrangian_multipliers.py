@@ -7,8 +7,6 @@ little in a round, or new peaks would rise where there are no spots. As the temp
 maximum falls, so do that limit and the smoothing of (·)₊.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

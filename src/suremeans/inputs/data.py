@@ -1,7 +1,5 @@
 """Opens what the table job and a saved model are given: a table, or else the parts of an array."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple

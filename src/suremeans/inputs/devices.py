@@ -15,7 +15,7 @@ class Place(NamedTuple):
     model: Any = None  # an array of the caller's whose kind results take, unless that is NumPy's
 
     @staticmethod
-    def of(X: Any, device: Any) -> "Place":
+    def of(X: Any, device: Any) -> Place:
         """By default the work goes where the rows are. X may be a list of matrices."""
         if device is None and type(X) in (np.ndarray, Sources):  # a small call takes microseconds
             return HOST

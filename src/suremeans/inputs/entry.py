@@ -1,7 +1,5 @@
 """The one way in: from anything that a user may pass to points, resident or streamed."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
@@ -51,7 +49,7 @@ class Resources:
 Kind = TypeVar("Kind", bound=Points, covariant=True)
 
 
-class Opened(NamedTuple, Generic[Kind]):
+class Opened(NamedTuple, Generic[Kind]):  # noqa: UP046  (mypy would infer it invariant)
     points: Kind
     dtype: np.dtype[np.floating]  # that suits the centres
     weight_unit: float  # the caller's weight, for a weight of one inside

@@ -5,12 +5,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from suremeans.lab import checks
 
-Chosen: TypeAlias = tuple[int, ...]  # how many sites of each kind are chosen
-TrialCount: TypeAlias = int | Literal["vanilla", "greedy"]
+type Chosen = tuple[int, ...]  # how many sites of each kind are chosen
+type TrialCount = int | Literal["vanilla", "greedy"]
 
 
 def count_trials(trials: TrialCount, k: int) -> int:

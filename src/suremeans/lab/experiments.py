@@ -89,7 +89,7 @@ def dimension_sweep(
         flat = whole.projected(dimension, seed)
         found = measure_seeding(flat, "vanilla", runs, seed)
         searched = measure_seeding(flat, "local-search", 20, seed)
-        best = min(1, found.after_lloyd.min(), searched.after_lloyd.min())
+        best = min(1, float(found.after_lloyd.min()), float(searched.after_lloyd.min()))
         sweep[dimension] = Ratios(found.seeded / best, found.after_lloyd / best)
     return sweep
 

@@ -1,7 +1,5 @@
 """The lab's figures. Matplotlib is loaded only when one is drawn."""
 
-from __future__ import annotations
-
 import importlib
 import math
 from pathlib import Path

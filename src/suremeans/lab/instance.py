@@ -1,7 +1,5 @@
 """The record of a k-means problem whose best cost is known."""
 
-from __future__ import annotations
-
 import functools
 import json
 import math

@@ -1,7 +1,5 @@
 """Arrays that lie in files, and are mapped only while they are read."""
 
-from __future__ import annotations
-
 import io
 import math
 import os

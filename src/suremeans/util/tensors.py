@@ -24,7 +24,7 @@ def gpu_of(X: Any) -> str | None:
         return None
     try:
         kind, index = X.__dlpack_device__()
-    except (BufferError, TypeError):  # from an array that DLPack cannot describe
+    except BufferError, TypeError:  # from an array that DLPack cannot describe
         return None
     return f"cuda:{index}" if kind in (DLPACK_CUDA, DLPACK_MANAGED) else None
 

@@ -10,12 +10,10 @@ import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from suremeans.util.thread_limits import requested_limits
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 Span = tuple[int, int]
 
 # Nanoseconds of work in one span: enough to pay for handing it over, and little enough to
@@ -52,7 +50,7 @@ def spans(count: int, nanoseconds_each: float, *, unit: int = 1, most: int = 1 <
     return [(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-class _Job(Generic[Result]):
+class _Job[Result]:
     """Spans that the caller and any helpers claim one at a time.
 
     They start from opposite ends, so that a span tends to stay in one core's cache across passes.
@@ -138,7 +136,9 @@ class Threads:
             self._limit = default_threads()
         return self._limit
 
-    def map(self, task: Callable[[int, int], Result], parts: Sequence[Span]) -> list[Result]:
+    def map[Result](
+        self, task: Callable[[int, int], Result], parts: Sequence[Span]
+    ) -> list[Result]:
         """task(start, stop) for each span, in order. Of several errors, the first is raised."""
         if len(parts) == 1 or self.count == 1:
             return [task(start, stop) for start, stop in parts]
@@ -146,5 +146,7 @@ class Threads:
         _pool.offer(job, min(self.count, len(parts)) - 1)
         return job.finish()
 
-    def each(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    def each[Item, Result](
+        self, task: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]:
         return self.map(lambda at, _: task(items[at]), [(at, at + 1) for at in range(len(items))])

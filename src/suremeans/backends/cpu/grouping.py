@@ -55,7 +55,7 @@ class ShardGrouping:
         return [
             Group(len(ids), weight, self._cost(ids), partial(self._copy, ids, Threads(1)))
             for ids in counted
-            if (weight := self._weights[ids].sum())
+            if (weight := float(self._weights[ids].sum()))
         ]
 
     def random_member(self, cluster: int, rng: np.random.RandomState) -> Floats | None:

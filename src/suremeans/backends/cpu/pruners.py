@@ -1,7 +1,5 @@
 """Labels that follow moving centres, searching only where bounds leave doubt."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The caller's data, read in place where the kernels can and a block at a time otherwise."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -144,7 +142,9 @@ class ColumnRows(Rows):
     def __init__(self, runs: Sequence[Sequence[NDArray[Any]]]) -> None:
         self._runs = runs  # keeps the addresses below alive
         self._starts = np.cumsum([0] + [len(run[0]) for run in runs])
-        self._places = [self._locate(*pair) for pair in zip(runs, self._starts, strict=False)]
+        self._places = [
+            self._locate(*pair) for pair in zip(runs, self._starts.tolist(), strict=False)
+        ]
         dtype = narrowest_float(*(like.dtype for run in self._places for _, like in run))
         nbytes = sum(column.nbytes for run in runs for column in run)
         super().__init__((int(self._starts[-1]), len(runs[0])), dtype, nbytes, in_place=False)

@@ -1,7 +1,5 @@
 """Clusters that keep only sums of their rows: see `protocol.RunningClusters` and `Batch`."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any, cast
 

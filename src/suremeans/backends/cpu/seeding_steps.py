@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,6 @@ from .kernels.seeding import marking, packed
 from .rows import Rows, numbered
 from .screens import Lookup, exact_nanoseconds
 from .shard import Shard
-
-Result = TypeVar("Result")
 
 _LONGEST_PACKED_STEP = 250_000  # nanoseconds, after which threads and pruning are worth more
 
@@ -84,7 +82,7 @@ class Candidates:
         ids = nearest.view(np.uint32)
         return ids[: marking.list_reachable(coverage.distances, coverage.owners, gaps, ids)]
 
-    def _over_marked(
+    def _over_marked[Result](
         self, tried: Integers, task: Callable[[marking.Marked], Result]
     ) -> list[Result]:
         """Run a kernel on each span, reading only the rows that these candidates have marked."""

@@ -1,7 +1,5 @@
 """The weight and the weighted sum of each cluster, updated from the rows that changed."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rows on a GPU with the tools that seeding and the search ask for, alone or in a stack."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Literal
 

@@ -4,8 +4,6 @@ Nothing here waits for the device, so the host runs ahead and the launches cost 
 are those of the codes until the last, which are those of the rows.
 """
 
-from __future__ import annotations
-
 import numpy as np
 import torch
 from torch import Tensor

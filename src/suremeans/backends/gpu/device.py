@@ -4,7 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -13,8 +13,6 @@ from torch import Tensor
 
 from .kernels.common import IS_INTERPRETED
 from .tiles import HOPPER, coded_width
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
 MOST_SCRATCH_BYTES = 1 << 28  # of one temporary array that could be made in parts
@@ -95,7 +93,7 @@ def working_on(device: torch.device) -> Iterator[None]:
                 yield
 
 
-def on_its_device(method: Method) -> Method:
+def on_its_device[Method: Callable[..., Any]](method: Method) -> Method:
     """For the methods that other layers call, of an object that has a `device`."""
 
     @functools.wraps(method)

@@ -26,14 +26,14 @@ class Groups(NamedTuple):
     starts: Tensor  # of each group, and where the last one ends
 
     @classmethod
-    def by_key(cls, keys: Tensor, count: int) -> "Groups":
+    def by_key(cls, keys: Tensor, count: int) -> Groups:
         """A key of `count` is in no group."""
         keys, order = keys.view(-1).to(key_type(count)).sort(stable=True)
         starts = torch.searchsorted(keys, _numbers(count + 1, keys.dtype, keys.device))
         return cls(keys, order, starts)
 
     @classmethod
-    def by_label(cls, labels: Tensor, k: int, is_counted: Tensor | None = None) -> "Groups":
+    def by_label(cls, labels: Tensor, k: int, is_counted: Tensor | None = None) -> Groups:
         """`labels` has a line for each problem, and the groups are numbered through them all."""
         count = len(labels) * k
         if len(labels) > 1:
@@ -41,7 +41,7 @@ class Groups(NamedTuple):
         return cls.by_key(labels if is_counted is None else labels.where(is_counted, count), count)
 
     @classmethod
-    def of_equal_runs(cls, count: int, size: int, device: torch.device) -> "Groups":
+    def of_equal_runs(cls, count: int, size: int, device: torch.device) -> Groups:
         order = torch.arange(count * size, device=device)
         starts = torch.arange(0, count * size + 1, size, device=device)
         return cls((order // size).to(key_type(count)), order, starts)

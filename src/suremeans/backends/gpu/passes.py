@@ -103,7 +103,8 @@ class Pass:
     @cached_property
     def sums(self) -> Sums:
         means, weights = self.means(self.centers)
-        return Sums(*self.fetch(weights, means), means)
+        on_host = self.fetch(weights, means)
+        return Sums(on_host[0], on_host[1], means)
 
     @cached_property
     def squared(self) -> Tensor:

@@ -63,7 +63,7 @@ class _Memo:
 
 
 class GpuShard:
-    """Answers with a line for each row are tensors, or NumPy arrays if they are wanted `on_host`."""
+    """Answers with a line for each row are tensors, or NumPy arrays if wanted `on_host`."""
 
     def __init__(
         self, stacked: Rows, number: int, metric: str, threads: Threads, on_host: bool
@@ -150,7 +150,9 @@ class GpuShard:
         labels, own = memo.labels.long(), memo.found.squared[memo.place]
         least = 0.0
         if self.metric.is_spherical:  # a row within rounding of its centre counts as on it
-            least = unit_tolerance(max(np.finfo(t).eps for t in (self.precision, centers.dtype)), d)
+            least = unit_tolerance(
+                float(max(np.finfo(self.precision).eps, np.finfo(centers.dtype).eps)), d
+            )
         is_apart = own > float(least) ** 2
         own = own.where(is_apart if is_counted is None else is_apart & is_counted[0], 0)
         squared = own.new_zeros(len(centers)).scatter_reduce_(0, labels, own, "amax")

@@ -1,7 +1,5 @@
 """The rows of a stack of problems: as the caller gave them, and rounded to float16."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

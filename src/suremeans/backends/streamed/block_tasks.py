@@ -1,7 +1,5 @@
 """What is asked of each block. These are plain functions, so that Dask can send them."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Any, NamedTuple
 

@@ -12,14 +12,14 @@ import os
 import sqlite3
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from suremeans.util.files import AnyPath
 
-Arrays: TypeAlias = list[NDArray[Any]]
+type Arrays = list[NDArray[Any]]
 
 VERSION = 2  # in version 1, no answer was in pieces
 _PIECE_BYTES = 1 << 20

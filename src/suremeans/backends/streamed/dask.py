@@ -33,7 +33,7 @@ from suremeans.backends.streamed.dask_chunks import (
     with_width,
 )
 from suremeans.backends.streamed.sources import ArraySource, Source, Weighted, require_one_each
-from suremeans.backends.streamed.stream import Answer, Piece, Reader, Stream
+from suremeans.backends.streamed.stream import Piece, Reader, Stream
 from suremeans.util.arrays import stacked
 from suremeans.util.threads import Threads
 
@@ -66,17 +66,17 @@ class DaskStream(Stream):
             for number, source in enumerate(self.sources)
         ]
 
-    def over_sources(self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
+    def over_sources[Answer](self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
         return _compute(self._tasks(ask))
 
-    def each(
+    def each[Answer](
         self, ask: Callable[[Piece], Answer], reader: Reader | None = None
     ) -> Iterator[Answer]:
         tasks = self._tasks(partial(_listed, reader or self.reader, ask))
         for start in range(0, len(tasks), _AT_ONCE):
             yield from itertools.chain.from_iterable(_compute(tasks[start : start + _AT_ONCE]))
 
-    def fold(
+    def fold[Answer](
         self, ask: Callable[[Piece], Answer], merge: Callable[[Answer, Answer], Answer]
     ) -> Answer:
         tasks = self._tasks(partial(_folded, self.reader, ask, merge))
@@ -155,7 +155,7 @@ def _has_gpu(gpu: str) -> bool:
         from suremeans.backends.gpu.device import open_device
 
         open_device(gpu)
-    except (ModuleNotFoundError, RuntimeError):
+    except ModuleNotFoundError, RuntimeError:
         return False
     return True
 

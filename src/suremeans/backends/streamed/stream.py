@@ -1,12 +1,10 @@
 """Passes over sources. Each block becomes a shard, is asked one question, and is dropped."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +20,6 @@ from suremeans.util.threads import Threads
 if TYPE_CHECKING:
     from suremeans.backends.cpu.resident import ResidentShard
     from suremeans.backends.gpu.build import GpuPoints
-
-Answer = TypeVar("Answer")
 
 
 def block_shard(
@@ -56,7 +52,9 @@ class Reader:
     threads: Threads
     gpu: str | None = None
 
-    def each(self, ask: Callable[[Piece], Answer], source: Source, number: int) -> Iterator[Answer]:
+    def each[Answer](
+        self, ask: Callable[[Piece], Answer], source: Source, number: int
+    ) -> Iterator[Answer]:
         for place, block in enumerate(source.blocks(self.most_rows, self.most_bytes)):
             shard = block_shard(block, self.metric, self.threads, self.gpu, source.name)
             answer = ask(Piece(shard, block, (number, place)))
@@ -84,18 +82,18 @@ class Stream:
     def gpu_for_summary(self) -> str | None:
         return self.gpu
 
-    def over_sources(self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
+    def over_sources[Answer](self, ask: Callable[[Source, int], Answer]) -> list[Answer]:
         """ask(source, its number) for each."""
         return [ask(source, number) for number, source in enumerate(self.sources)]
 
-    def each(
+    def each[Answer](
         self, ask: Callable[[Piece], Answer], reader: Reader | None = None
     ) -> Iterator[Answer]:
         """The answer for each block, in order."""
         for number, source in enumerate(self.sources):
             yield from (reader or self.reader).each(ask, source, number)
 
-    def fold(
+    def fold[Answer](
         self, ask: Callable[[Piece], Answer], merge: Callable[[Answer, Answer], Answer]
     ) -> Answer:
         """The answers, merged in an order that the sources fix. `merge` may change its first."""

@@ -9,7 +9,7 @@ A block whose share is under a few rows gives that many to a pool, which is then
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ _BY_DISTANCE = 0.3  # of the draws
 _BY_CELL = 0.1  # of the others: the same for each landmark, in case it lies in a small group
 _FEW_DRAWS, _MOST_POOLED = 4, 512
 
-_Part: TypeAlias = tuple[Any, Floats]  # rows and their weights
+type _Part = tuple[Any, Floats]  # rows and their weights
 
 
 @dataclass
@@ -113,7 +113,7 @@ def _chances(
     in_cell = weights / np.where(cells > 0, cells, 1)[nearest.labels]
     far = _spread(shard.weighted(nearest.squared_distances), _BY_DISTANCE * draws)
     shares = (weights / cells.sum() + _BY_CELL * in_cell / len(ids)) * (far < 1)
-    return np.minimum(far + _spread(shares, draws - far.sum()), 1)
+    return np.minimum(far + _spread(shares, draws - float(far.sum())), 1)
 
 
 def _spread(masses: Floats, draws: float) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from suremeans.backends.cpu.kernels.proofs.peak import UNIT
 from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
-Multipliers: TypeAlias = Mapping[str, NDArray[Any]]
+type Multipliers = Mapping[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)

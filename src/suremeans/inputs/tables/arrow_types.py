@@ -57,7 +57,7 @@ def _extension(field: Any) -> tuple[str, bytes]:
 def _plain_nested(array: Any) -> Any:
     kind, absent = array.type, array.is_null()
     if pa.types.is_struct(kind):
-        members = list(map(_plain_member, array.flatten(), kind))
+        members = list(map(_plain_member, array.flatten(), kind, strict=True))
         return pa.StructArray.from_arrays(members, distinct_names(kind.names), mask=absent)
     if pa.types.is_map(kind):
         array = array.cast(pa.large_list(pa.struct([kind.key_field, kind.item_field])))

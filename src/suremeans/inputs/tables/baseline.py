@@ -4,8 +4,6 @@ New rows may well be one month, or one shop. So this does not ask whether they a
 looks only for what a broken export does: a column that is empty, stuck, or in other units.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -91,7 +91,7 @@ def _survey(known: Statistics) -> tuple[_Others | None, collections.Counter[floa
         for code, count in zip(*np.unique(values[is_code], return_counts=True), strict=True):
             counts[_CODES[code]] += int(count)
         others = values[~is_code]
-        low, high = others.min(initial=low), others.max(initial=high)
+        low, high = float(others.min(initial=low)), float(others.max(initial=high))
         total, n = total + (others / known.count).sum(), n + len(others)  # cannot overflow
         prices += int(np.count_nonzero((others % 10 == 9) | (others % 1 > 0.945)))
         fifties += int(np.count_nonzero((others % 50 == 0) & (others != 0)))

@@ -72,7 +72,7 @@ def _require_modest(archive: zipfile.ZipFile, name: str) -> None:
                 sheet.seek(0)  # the stated corner counts cells that have only a format
                 height = width = 0
                 for cell in _filled_cells(sheet):
-                    height, width = map(max, (height, width), _position(cell))
+                    height, width = map(max, (height, width), _position(cell), strict=True)
                     if height * width > MOST_CELLS:
                         raise ValueError(
                             f"{name} has a sheet that reaches cell {cell}; the limit is "

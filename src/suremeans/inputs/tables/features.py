@@ -1,10 +1,8 @@
 """What a model remembers about the columns that it uses."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +68,7 @@ class Vector:
         return replace(self, offset=offsets.tolist(), scale=divisors.tolist())
 
 
-Feature: TypeAlias = Number | Category | Vector
+type Feature = Number | Category | Vector
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from suremeans.inputs.tables.table import FileRows, NoRowsError, Table
 from suremeans.util.text import counted
 from suremeans.util.types import Floats, Integers
 
-Runs: TypeAlias = Callable[[], Iterable[Table]]  # reads one file from its start
+type Runs = Callable[[], Iterable[Table]]  # reads one file from its start
 
 MOST_SAMPLED = 50_000  # rows
 MOST_RUN_BYTES = 96 << 20

@@ -82,7 +82,7 @@ class Statistics:
         sums, total = np.zeros(self.width), 0.0
         for values, weights in self.runs():
             sums += (of(values) if weights is None else of(values) * weights[:, None]).sum(axis=0)
-            total += len(values) if weights is None else weights.sum()
+            total += len(values) if weights is None else float(weights.sum())
         return sums / total
 
     def quantiles(self, *shares: float) -> Floats:

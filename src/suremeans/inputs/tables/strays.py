@@ -1,7 +1,5 @@
 """Cells in a column of numbers that are no numbers, and the one message that lists them all."""
 
-from __future__ import annotations
-
 import collections
 import shlex
 from collections.abc import Iterable, Sequence

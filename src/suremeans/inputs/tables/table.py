@@ -1,7 +1,5 @@
 """A table's cells as they were typed, with enough of their origin to point at one."""
 
-from __future__ import annotations
-
 import functools
 import re
 import unicodedata

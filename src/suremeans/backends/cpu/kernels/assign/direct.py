@@ -4,8 +4,6 @@ Differences cost one more instruction than dot products, but their error is rela
 distance and not to the length of the rows, so few rows need a recheck even on awkward data.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any, NamedTuple
 

@@ -12,8 +12,6 @@ With `widen` just above one, and true distances multiplied by `scale`, every scr
     sqrt(score) / widen - slack  <=  distance  <=  sqrt(score + underestimate) * widen + slack.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 import threading

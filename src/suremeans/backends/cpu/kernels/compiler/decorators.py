@@ -5,15 +5,13 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numba
 from numba.core import compiler, config
 from numba.core.compiler_lock import global_compiler_lock
 
 from .cache import KernelCache
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 if hasattr(os, "register_at_fork"):
     # A child forked in the middle of another thread's compile would wait for this lock for ever.
@@ -60,7 +58,7 @@ def _refuse(*_: Any) -> NoReturn:
     )
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, to run without the GIL.
 
     A kernel holds loops and scalars only. It cannot allocate, which spares it reference counting,
@@ -78,6 +76,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a kernel, compiled as if it were written in its caller."""
     return cast(Function, numba.njit(inline="always")(function))

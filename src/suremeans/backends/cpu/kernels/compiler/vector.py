@@ -5,8 +5,6 @@ instruction to the calling kernel, a Python loop unrolls, and `loop` makes a run
 A lane is one element of a vector. Vectors may be wider than the CPU's registers: LLVM splits them.
 """
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 from collections.abc import Callable, Iterator, Sequence
