@@ -41,7 +41,7 @@ def launch_all(d, k, dtype, *, is_weighted=False, is_trusted=True, searches=True
     found = passes.Pass(opened, opened.take(slice(k))[None])
     if searches:
         _ = found.sums, found.squared
-        moving = crowd.GpuCrowd(opened, k, np.array([0]), None)
+        moving = crowd.RowCrowd(opened, k, np.array([0]), None)
         moving.regroup(2, 2)
         moving.step(0.3)
 

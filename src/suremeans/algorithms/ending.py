@@ -8,10 +8,12 @@ import numpy as np
 
 from suremeans.algorithms.lloyd import Descent, Steps, assign, completed, descending
 from suremeans.algorithms.settings import Settings
-from suremeans.backends.protocol import Clusters, Points, Stack
+from suremeans.backends.protocol import Clusters, OnDevice, Points, Stack
 from suremeans.progress import Monitor, Progress
 from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
+
+_MOST_HURRIED = 1 << 18  # values in the centres
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,9 @@ def finish_together(
 ) -> list[Solution]:
     """The same for each problem of a stack, in step with the others."""
     jobs = zip(stack.problems, starts, settings, strict=True)
-    running = {at: _finishing(*job, monitor) for at, job in enumerate(jobs)}
+    # The host would take longer over the momentum of many centres than the device over a pass.
+    hurries = starts[0].size <= _MOST_HURRIED
+    running = {at: _finishing(*job, monitor, hurries=hurries) for at, job in enumerate(jobs)}
     asked, found = list(starts), {}
     while running:
         for at, steps in list(running.items()):
@@ -53,7 +57,11 @@ def finish_together(
                 found[at], asked[at] = end.value, end.value.centers
                 del running[at]
         stack.prepare(asked)
-    return [found[at] for at in range(len(starts))]
+    return [_kept(found[at], points) for at, points in enumerate(stack.problems)]
+
+
+def _kept(found: Solution, points: OnDevice) -> Solution:
+    return replace(found, descent=replace(found.descent, centers=points.kept(found.centers)))
 
 
 def _finishing(
@@ -62,6 +70,7 @@ def _finishing(
     settings: Settings,
     monitor: Monitor,
     settle: Callable[[Floats], Clusters] | None = None,
+    hurries: bool = True,
 ) -> Steps[Solution]:
     searched, iterations = settings.level is not None, itertools.count()
 
@@ -73,7 +82,9 @@ def _finishing(
         return monitor.is_late()
 
     def descend(centers: Floats, max_iter: int) -> Steps[Descent]:
-        return descending(points, centers, max_iter, settings.tol, is_late, searched=searched)
+        return descending(
+            points, centers, max_iter, settings.tol, is_late, searched=searched, hurries=hurries
+        )
 
     descent = yield from descend(centers, settings.max_iter)
     if settle:

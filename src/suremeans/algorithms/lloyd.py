@@ -53,11 +53,12 @@ def descending(
     on_iteration: Callable[[Floats], bool | None] | None = None,
     *,
     searched: bool = False,
+    hurries: bool = True,
 ) -> Steps[Descent]:
     """Descend from these centres. `on_iteration` sees each set of them, and may answer "stop".
 
     Centres that a search has found are nearly final, so a move within `tol` is not made at all,
-    and the slow drift that is left is hurried along by momentum. Otherwise the cost never rises.
+    and if it `hurries`, momentum carries their slow drift along. Otherwise the cost never rises.
     """
     centers, tally = yield from assign(points, points.metric.project(centers))
     if not tally.weights.any():
@@ -81,7 +82,8 @@ def descending(
                 return Descent(centers, tally.weights, n_iter, "tol", shift, tolerance)
         if searched:
             # The last iteration allowed ends on the means.
-            ahead = means if n_iter == max_iter else momentum.carry(centers, means, tally.weights)
+            is_plain = n_iter == max_iter or not hurries
+            ahead = means if is_plain else momentum.carry(centers, means, tally.weights)
             centers, tally = yield from assign(points, points.metric.project(ahead))
     return Descent(centers, tally.weights, max_iter, "max_iter", shift, tolerance)
 

@@ -182,6 +182,9 @@ class OnDevice(Seedable, Protocol):
     def summary(self, size: int, rng: RandomState) -> Resident:
         """A weighted sample of at most about this many rows, which favours far ones."""
 
+    def kept(self, centers: Floats) -> Floats:
+        """A copy of the centres that suits being kept after the fit."""
+
     def on_host(self, rows: Floats, weights: Floats) -> Resident:
         """A few other rows, under the same metric."""
 
@@ -209,9 +212,9 @@ class Crowd(Protocol):
     """Clusters that improve as all rows move at once, by rounded distances."""
 
     def regroup(self, cells: int, probes: int) -> None:
-        """Group the centres into cells. From now on a row meets those in its nearest `probes`."""
+        """Group the centres into cells. A row then meets only those in its nearest `probes`."""
 
-    def step(self, caution: float, heat: float) -> None:
+    def step(self, caution: float) -> None:
         """Make Hartigan's moves, and the swaps that `Appraisal.promising` would count."""
 
     def found(self, dtype: np.dtype[np.floating]) -> list[Rough]:

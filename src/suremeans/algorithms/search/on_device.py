@@ -32,7 +32,6 @@ class Level(NamedTuple):
     steps: int  # in a round
     probes: int  # the cells that a row visits
     caution: float = 1
-    heat: float = 0.0
     calm: int = 3
     cell: float = 1
 
@@ -105,16 +104,12 @@ def _moved(
     crowd, steps = stack.crowd(k, seeds, starts), min(level.rounds * level.steps, settings.max_iter)
     size = int(_CELL * level.cell)
     cells = min(k // size, round(2 * math.sqrt(k))) if k >= 2 * size * level.probes else 1
-    crowd.regroup(cells, level.probes)
-    for step in range(1, steps):  # the last is made by `found`
-        if monitor.is_late():
-            break
-        is_early = swaps and step <= steps - level.calm
-        crowd.step(
-            _CAUTION * level.caution * is_early, level.heat * max(0, 1 - step / (steps - 2 + 1e-9))
-        )
+    for step in range(steps):
         if step % level.steps == 0 and cells > 1:
             crowd.regroup(cells, level.probes)
+        if step == steps - 1 or monitor.is_late():  # the last step is made by `found`
+            break
+        crowd.step(_CAUTION * level.caution * (swaps and step < steps - level.calm))
     return crowd.found(settings.dtype)
 
 

@@ -14,7 +14,7 @@ from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
 
 from .coverage import GpuCoverage, GpuTwoNearest, by_chance, uniforms_like
-from .crowd import GpuCrowd
+from .crowd import RowCrowd
 from .device import TORCH_TYPES, on_its_device, to_device, to_host, working_on
 from .passes import Pass
 from .points import GpuShard
@@ -132,7 +132,7 @@ class GpuStack:
         return StackCrowd(self, self._rows, k, seeds, starts and self._joined(starts))
 
 
-class StackCrowd(GpuCrowd):
+class StackCrowd(RowCrowd):
     def __init__(self, stack: GpuStack, *arguments: Any) -> None:
         super().__init__(*arguments)
         self._stack = stack

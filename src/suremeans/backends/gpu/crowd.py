@@ -1,8 +1,10 @@
 """Clusters whose rows all move at once, by their float16 scores: see `protocol.Crowd`.
 
-Nothing here waits for the device, so the host runs ahead and the launches cost no time. The means
-are those of the codes until the last, which are those of the rows.
+Nothing here waits for the device, so the host runs ahead of it. The centres are means of codes
+until the last ones, which are means of the rows themselves.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,190 +17,180 @@ from .device import generation, on_its_device, to_device
 from .groups import Groups
 from .kernels import coding, moves
 from .rows import Coded, Rows, stratified
+from .swaps import choose_swaps
 from .tiles import cdiv
 
 _CELL_STEPS = 4  # that group the centres into cells
-_MOST_SAVED = 0.7  # of a cluster's cost, by splitting it
+_MOMENTUM = 0.5
 _BLUR = 0.01  # the share of the cost that rounding may hide
-TUNE = {"eagerness": 1.0, "share": 1.0}
+
+
+class Sphere(NamedTuple):
+    """Where the rows of length one lie among the codes."""
+
+    middle: Tensor
+    radius: Tensor
 
 
 class CodedCrowd:
-    """`poles` are where the true origin lies among the codes, and how far a unit reaches."""
+    """Every tensor's first index is the problem. A row without a cluster has the label -1."""
 
     def __init__(
         self,
         rows: Coded,
         weights: Tensor | None,
-        means: Tensor,
+        centers: Tensor,
         seeds: Tensor,
-        sphere: tuple[Tensor, Tensor] | None = None,
+        sphere: Sphere | None = None,
     ) -> None:
         self._rows, self._weights, self._seeds, self._sphere = rows, weights, seeds, sphere
-        (self._problems, self._n, self._width), self._k = rows.codes.shape, means.shape[1]
-        self.device, self.means = means.device, means
-        self.sizes = means.new_ones(means.shape[:2])
+        (self._problems, self._n, self._width), self._k = rows.codes.shape, centers.shape[1]
+        self.device, self.centers, self._means = centers.device, centers, centers
+        self.sizes = centers.new_ones(centers.shape[:2])
         self.labels = torch.full_like(rows.halves, -1, dtype=torch.int32)
         self.scores = torch.empty_like(rows.halves)
-        self._centers = Coded.for_centers(self.sizes.numel(), self._width, self.device)
+        self._codes = Coded.for_centers(self.sizes.numel(), self._width, self.device)
         self._steps = 0
         is_trusted = rounding.is_trusted(self.device)
         tile = tiles.short_tile(self._width, generation(self.device))
-        self._scoring = tiles.scoring(
-            tile if is_trusted else tiles.UNTRUSTED_TILE, self._width, is_trusted
+        self._scoring = tiles.scoring(tile, self._width, is_trusted)
+        self._in_one_cell()
+
+    def _in_one_cell(self) -> None:
+        self._cells = self._probes = 1
+        self._visits = Groups.of_equal_runs(self._problems, self._n, self.device)
+        self._residents = Groups.of_equal_runs(self._problems, self._k, self.device)
+
+    def _coded(self) -> Coded:
+        """The centres, cell by cell."""
+        order, tile = self._residents.order, tiles.by_coded_rows(self._width)
+        coding.recode[(cdiv(len(order), tile["ROWS"]),)](
+            self.centers, order, *self._codes, len(order), **tile
         )
-
-    def _recode(self, means: Tensor, order: Tensor, into: Coded) -> Coded:
-        tile = tiles.by_coded_rows(self._width)
-        coding.recode[(cdiv(len(order), tile["ROWS"]),)](means, order, *into, len(order), **tile)
-        return into
-
-    def _coded(self, means: Tensor) -> Coded:
-        order = torch.arange(means.shape[0] * means.shape[1], device=self.device)
-        return self._recode(means, order, Coded.for_centers(len(order), self._width, self.device))
+        return self._codes
 
     @on_its_device
     def regroup(self, cells: int, probes: int) -> None:
         problems, n, k = self._problems, self._n, self._k
         self._cells = cells = min(cells, moves.MOST_CELLS.value)
-        self._probes = probes = min(probes, cells)
-        if cells == 1:
-            self._homes = self.labels.new_zeros((problems, k))
-            self._visits = Groups.of_equal_runs(problems, n, self.device)
-            self._residents = Groups.of_equal_runs(problems, k, self.device)
-        else:
-            coarse = self._coarse(cells)
-            self._homes, coded = coarse.labels, coarse._coded(coarse.means)
-            coded.halves.masked_fill_(coarse.sizes.view(-1) == 0, torch.inf)
-            visits = self.labels.new_empty((problems, n, probes))
-            moves.rank_cells[(problems * cdiv(n, self._scoring["ROWS"]),)](
-                *self._rows, *coded, self._homes, self.labels, visits, n, k, cells, probes,
-                **self._scoring,
-            )  # fmt: skip
-            self._visits = Groups.by_key(visits, problems * cells)
-            self._residents = Groups.by_label(self._homes, cells)
+        # A visit's number must fit in 32 bits.
+        self._probes = probes = min(probes, cells, (2**31 - 1) // (problems * n))
+        self._residents = Groups.of_equal_runs(problems, k, self.device)
+        coarse = self._coarse(cells)
+        self._homes, coded = coarse.labels, coarse._coded()
+        coded.halves.masked_fill_(coarse.sizes.view(-1) == 0, torch.inf)
+        visits = self.labels.new_empty((problems, n, probes))
+        moves.rank_cells[(problems * cdiv(n, self._scoring["ROWS"]),)](
+            *self._rows, *coded, self._homes, self.labels, visits, n, k, cells, probes,
+            **self._scoring,
+        )  # fmt: skip
+        self._visits = Groups.by_key(visits, problems * cells)
+        self._residents = Groups.by_label(self._homes, cells)
 
     def _coarse(self, cells: int) -> CodedCrowd:
-        """The centres themselves, clustered into cells. Each time starts from other ones."""
-        codes, halves = self._coded(self.means)
-        rows = Coded(codes[: len(halves)].view_as(self.means), halves.view_as(self.sizes))
+        """The centres themselves, clustered. Another start each time moves the cells' borders."""
+        codes, halves = self._coded()
+        rows = Coded(codes[: len(halves)].view_as(self.centers), halves.view_as(self.sizes))
         stride = self._k // cells
-        starts = self.means[:, self._steps % stride :: stride][:, :cells].contiguous()
+        starts = self.centers[:, self._steps % stride :: stride][:, :cells].contiguous()
         coarse = CodedCrowd(rows, None, starts, self._seeds)
-        coarse.regroup(1, 1)
-        for _ in range(TUNE.get("cell_steps", _CELL_STEPS)):
-            coarse.step()
+        for _ in range(_CELL_STEPS):
+            coarse.move(0.0)
+            coarse.centers, coarse.sizes = coarse._tally()
         return coarse
 
     @on_its_device
-    def step(self, caution: float = 0.0, heat: float = 0.0) -> None:
-        self.move(caution, heat)
-        is_placed = self.labels >= 0
-        groups = Groups.by_label(
-            self.labels,
-            self._k,
-            is_placed if self._weights is None else is_placed & (self._weights > 0),
-        )
-        self.means, self.sizes = groups.means(
-            self._rows.codes, None, self._weights, self.means, torch.float32
-        )
+    def step(self, caution: float) -> None:
+        roles = self.move(caution)
+        before, (self._means, self.sizes) = self._means, self._tally()
+        self.centers = self._means
+        if self._steps > 1:  # each centre is carried on beyond its mean, unless it has been swapped
+            if roles is not None:
+                before = before.where((roles == moves.STAYS.value)[..., None], self._means)
+            self.centers = self._means.lerp(before, -_MOMENTUM)
         if self._sphere:
+            spokes = self.centers - self._sphere.middle
+            lengths = spokes.norm(dim=2, keepdim=True).div_(self._sphere.radius).clamp_(min=1e-6)
+            self.centers = torch.addcdiv(self._sphere.middle, spokes, lengths)
             # A short mean turns further when a row joins, as that of a smaller cluster would.
-            shift, radius = self._sphere
-            lengths = (self.means + shift).norm(dim=2, keepdim=True).div_(radius).clamp_(min=1e-6)
-            self.means = (self.means + shift).div_(lengths).sub_(shift)
             self.sizes = self.sizes * lengths[..., 0]
 
-    def move(self, caution: float, heat: float) -> None:
-        """The labels of the next step."""
+    def _tally(self) -> tuple[Tensor, Tensor]:
+        rows, weights = self._rows.codes, self._weights
+        return self.groups(weights).means(rows, None, weights, self.centers, torch.float32)
+
+    def groups(self, weights: Tensor | None) -> Groups:
+        is_placed = self.labels >= 0
+        counted = is_placed if weights is None else is_placed & (weights > 0)
+        return Groups.by_label(self.labels, self._k, counted)
+
+    def move(self, caution: float) -> Tensor | None:
+        """Make the next labels. With any `caution`, it swaps too, and returns the roles in that."""
         problems, n, k, probes = self._problems, self._n, self._k, self._probes
         self._steps += 1
-        centers = self._recode(self.means, self._residents.order, self._centers)
         met = self.labels.new_empty((problems, n, 2 * probes), dtype=torch.int64)
         moves.meet[(self._visits.pieces(self._scoring["ROWS"]),)](
-            *self._rows, *self._visits, *centers, *self._residents[1:], met,
+            *self._rows, *self._visits, *self._coded(), *self._residents[1:], met,
             problems * self._cells, probes, **self._scoring,
         )  # fmt: skip
-        others = torch.empty_like(self.labels) if caution else None
-        appraisal = met.new_zeros((3, problems, k)) if caution else None
+        # No kernel writes the labels that it reads, since its warps may be out of step.
+        before, self.labels = self.labels, torch.empty_like(self.labels)
+        others = appraisal = None
+        if caution and k > 1:
+            others, appraisal = torch.empty_like(self.labels), met.new_zeros((3, problems, k))
         tile = tiles.by_rows(max(2 * probes, 8), 1024)
         moves.decide[(problems * cdiv(n, tile["ROWS"]),)](
-            met, self._weights, self.sizes, self._seeds, self.labels, others, self.scores,
-            appraisal, n, k, probes, self._steps, problems * k, TUNE["eagerness"], float(heat), TUNE["share"],
-            tile["ROWS"], max(8, 1 << (2 * probes - 1).bit_length()),
+            met, self._weights, self.sizes, self._seeds, before, self.labels, others, self.scores,
+            appraisal, n, k, probes, self._steps, problems * k, **tile,
         )  # fmt: skip
-        if appraisal is not None and others is not None and k > 1:
-            self._swap(appraisal, others, caution)
-
-    def _swap(self, appraisal: Tensor, others: Tensor, caution: float) -> None:
-        """Pair the cheapest removals with the dearest clusters, as far as those look safe.
-
-        Comparing both with the usual cancels the share of a cost that a split can save.
-        """
-        k, pairs, drawn = self._k, self._k // 2, appraisal[moves.SEED.value]
-        costs, removal_costs = appraisal[: moves.SEED.value].float()
-        dearest, split = costs.sort(descending=True, stable=True)
-        cheapest, removed = removal_costs.sort(stable=True)
-        usual = cheapest[:, pairs, None] * caution / costs.mean(1, keepdim=True)
-        gains = dearest[:, :pairs] * usual.clamp_(1e-6, _MOST_SAVED)
-        is_safe, split, removed = cheapest[:, :pairs] < gains, split[:, :pairs], removed[:, :pairs]
-
-        # Of two neighbours, each is cheap to remove only while the other stays.
-        ranks = torch.arange(pairs, device=self.device).where(is_safe, k)
-        rank_of = torch.full_like(drawn, k).scatter_(1, removed, ranks)
-        second_choices = others.gather(1, drawn.gather(1, removed).int().long()).clamp_(min=0)
-        is_safe &= (rank_of.gather(1, second_choices.long()) >= ranks) | (cheapest[:, :pairs] == 0)
-        is_safe &= rank_of.gather(1, split) == k
-
-        roles = torch.full_like(drawn, moves.STAYS.value)
-        roles.scatter_(1, split, removed.where(is_safe, moves.STAYS.value))
-        roles.scatter_(
-            1, removed, roles.gather(1, removed).masked_fill_(is_safe, moves.REMOVED.value)
-        )
-        tile = tiles.by_coded_rows(self._width)
-        moves.swap[(self._problems * cdiv(self._n, tile["ROWS"]),)](
-            self._rows.codes, self.means, roles, drawn, others, self.labels, self._n, k, **tile
+        if appraisal is None or others is None:
+            return None
+        roles, replaced = choose_swaps(appraisal, others, caution)
+        tile, drawn = tiles.by_coded_rows(self._width), appraisal[moves.SEED.value]
+        before, self.labels = self.labels, before
+        moves.swap[(problems * cdiv(n, tile["ROWS"]),)](
+            self._rows.codes, self.centers, roles, drawn, others, before, self.labels, n, k, **tile
         )
         if self._cells > 1:
-            homes = self._homes.gather(1, split.where(is_safe, removed))
-            self._homes = self._homes.scatter(1, removed, homes)
+            self._homes = self._homes.gather(1, replaced)
             self._residents = Groups.by_label(self._homes, self._cells)
+        return roles
 
 
-class GpuCrowd(CodedCrowd):
-    """The crowd of a stack's own rows. Without `starts`, it draws rows in proportion to weight."""
+class RowCrowd(CodedCrowd):
+    """That of a stack's own rows. Without `starts`, it draws rows in proportion to weight."""
 
     def __init__(self, rows: Rows, k: int, seeds: Integers, starts: Tensor | None) -> None:
-        (problems, n, d), width, device = rows.values.shape, rows.codes.shape[2], rows.codes.device
+        (problems, n, width), device = rows.codes.shape, rows.codes.device
         self._given, weights, sphere = rows, rows.weights, None
-        scales = rows.scales[:, None, None]
+        origins, scales = rows.origins[:, None], rows.scales[:, None, None]
         if starts is None:
             phases = np.array([np.random.default_rng(seed).random(k) for seed in seeds])
             ids = stratified(weights, n, to_device(phases, device))
-            means = rows.codes[torch.arange(problems, device=device)[:, None], ids].float()
+            centers = rows.codes[torch.arange(problems, device=device)[:, None], ids].float()
         else:
-            means = _padded((starts - rows.origins[:, None]) * scales, width)
+            centers = _as_codes((starts - origins) * scales, width)
         if weights is not None:
             weights = (weights / weights.mean(1, keepdim=True)).float()
         if rows.factors is not None:
-            sphere = _padded(rows.origins[:, None] * scales, width), scales.float()
+            sphere = Sphere(_as_codes(-origins * scales, width), scales.float())
         own_seeds = to_device(seeds, device, np.int64)
-        super().__init__(Coded(rows.codes, rows.halves), weights, means, own_seeds, sphere)
+        super().__init__(Coded(rows.codes, rows.halves), weights, centers, own_seeds, sphere)
 
     def finish(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         """After one more move: the rows' own means, rough costs, and whether those are blurred."""
-        self.move(0.0, 0.0)
-        rows, d, is_placed = self._given, self._given.values.shape[2], self.labels >= 0
-        counted = is_placed if rows.is_counted is None else is_placed & rows.is_counted
-        scales = rows.scales[:, None, None]
-        kept = torch.addcdiv(rows.origins[:, None], self.means[..., :d], scales).to(dtype)
-        groups = Groups.by_label(self.labels, self._k, counted)
-        means, _ = groups.means(rows.values, rows.factors, rows.weights, kept)
+        self.move(0.0)
+        rows = self._given
+        centers, scales = self.centers[..., : rows.values.shape[2]], rows.scales[:, None, None]
+        kept = torch.addcdiv(rows.origins[:, None], centers, scales).to(dtype)
+        means, _ = self.groups(rows.weights).means(rows.values, rows.factors, rows.weights, kept)
         costs = 2 * rows.weighted(self.scores).sum(1).double()
+        # What the codes lost, and what float32 loses in a score.
         blur = rows.weighted(rows.errors.square() + 2.0**-21 * rows.halves).sum(1)
         return means, costs / rows.scales / rows.scales, ~(blur <= _BLUR * costs)
 
 
-def _padded(values: Tensor, width: int) -> Tensor:
+def _as_codes(values: Tensor, width: int) -> Tensor:
+    """In float32, but with their range and width."""
     values = values.clamp(-coding.LARGEST.value, coding.LARGEST.value).float()
     return torch.nn.functional.pad(values, (0, width - values.shape[2]))

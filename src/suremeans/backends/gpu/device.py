@@ -17,7 +17,7 @@ from .tiles import HOPPER, coded_width
 TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.float64}
 MOST_SCRATCH_BYTES = 1 << 28  # of one temporary array that could be made in parts
 _LEAST_CAPABILITY = 8, 0
-_BYTES_PER_ROW = 400  # labels, distances, and the search's lists of visits with their sorted copies
+_BYTES_PER_ROW = 560  # labels, distances, and the search's lists of visits with their sorted copies
 _INTERPRETER = threading.RLock()  # it keeps a kernel's state in globals
 
 

@@ -40,10 +40,8 @@ class Pass:
         self._notes = self.labels.new_zeros((problems, coding.NOTES.value))
         self._seen_notes: NDArray[Any] | None = None
         coded, is_trusted = rows.code_centers(centers, self._notes), rounding.is_trusted(device)
-        tile, short = tiles.UNTRUSTED_TILE, tiles.UNTRUSTED_TILE
-        if is_trusted:
-            tile = tiles.screen_tile(width, k, generation(device))
-            short = tiles.short_tile(width, generation(device))
+        tile = tiles.screen_tile(width, k, generation(device))
+        short = tiles.short_tile(width, generation(device))
         options = tiles.scoring(tile, width, is_trusted)
         lists = self._notes, self.labels, self._doubtful, self._thresholds
         screen.screen[(problems * cdiv(n, options["ROWS"]),)](

@@ -1,6 +1,6 @@
 """One problem's rows on a GPU, and their answers to the questions of `protocol.Points`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
@@ -13,7 +13,7 @@ from suremeans.backends.cpu.kernels.assign.normalise import unit_tolerance
 from suremeans.backends.cpu.shard import furthest_first
 from suremeans.backends.protocol import Assignment, Clusters, Metric
 from suremeans.util.errors import TOO_LARGE
-from suremeans.util.threads import Threads
+from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers
 
 from .device import TORCH_TYPES, on_its_device, to_device, to_host
@@ -179,9 +179,21 @@ class GpuShard:
             self._memo = _Memo(moved, memo.found, memo.place, self.mirror, order)
         return moved
 
+    def kept(self, centers: Floats) -> Floats:
+        """Pinned memory is scarce, and a forked child may not be able to read it."""
+        copy = np.empty_like(centers)
+        self.threads.map(
+            lambda start, stop: np.copyto(copy[start:stop], centers[start:stop]),
+            spans(len(centers), 0.2 * centers[0].nbytes),
+        )
+        if self._memo is not None and self.knows(centers):
+            self._memo = replace(self._memo, centers=copy)
+        return copy
+
     @on_its_device
     def take(self, ids: Integers) -> Floats:
-        return self.mirror.on_host(self.rows.take(to_device(ids, self.device, np.int64)))
+        twin = self.rows.take(to_device(ids, self.device, np.int64))
+        return self.mirror.pair(twin.to("cpu", copy=True).numpy(), twin)
 
     @on_its_device
     def weights_of(self, ids: Integers | slice = slice(None)) -> Floats:

@@ -30,6 +30,9 @@ def cdiv(total: int, size: int) -> int:
     return -(-total // size)
 
 
+_UNTRUSTED_TILE = Tile(32, 32, 8, 1)  # for the ordinary units
+
+
 def coded_width(d: int) -> int:
     return next((width for width in _HELD_WIDTHS if width >= d), d + -d % CHUNK.value)
 
@@ -52,12 +55,10 @@ def short_tile(width: int, generation: int) -> Tile:
     return Tile(128, 64, 4, 2) if width <= 128 else Tile(64, 64, 4, 2)
 
 
-UNTRUSTED_TILE = Tile(32, 32, 8, 1)
-
-
 @functools.cache
 def scoring(tile: Tile, width: int, is_trusted: bool = True) -> Options:
     """What every kernel that calls `partial_scores` is told."""
+    tile = tile if is_trusted else _UNTRUSTED_TILE
     is_held = is_trusted and width <= _HELD_WIDTHS[-1]
     head = 1 << width.bit_length() - 1 if is_held else 0
     return {

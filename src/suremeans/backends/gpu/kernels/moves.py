@@ -78,9 +78,9 @@ def _own_and_other(met: tensor, centers: tensor) -> tuple[tensor, tensor]:
 
 @triton.jit(do_not_specialize=["n", "k", "probes", "step", "groups"])
 def decide(
-    Met: tensor, Weights: tensor, Sizes: tensor, Seeds: tensor, Labels: tensor, Others: tensor,
-    Scores: tensor, Appraisal: tensor, n: tensor, k: tensor, probes: tensor, step: tensor,
-    groups: tensor, eagerness: tensor, heat: tensor, share: tensor, ROWS: constexpr, ENTRIES: constexpr,
+    Met: tensor, Weights: tensor, Sizes: tensor, Seeds: tensor, Labels: tensor, Moved: tensor,
+    Others: tensor, Scores: tensor, Appraisal: tensor, n: tensor, k: tensor, probes: tensor,
+    step: tensor, groups: tensor, ROWS: constexpr, COLUMNS: constexpr,
 ) -> None:  # fmt: skip
     """Move each row to its nearest other centre, if that would pay were it the only one to move.
 
@@ -89,7 +89,7 @@ def decide(
     """
     problem, places = own_places(n, ROWS)
     rows, is_row, start = problem * n + places, places < n, problem.to(tl.int32) * k
-    lanes = tl.arange(0, ENTRIES)[None, :]
+    lanes = tl.arange(0, COLUMNS)[None, :]
     is_entry = is_row[:, None] & (lanes < 2 * probes)
     met = tl.load(Met + rows[:, None] * 2 * probes + lanes, is_entry, NOTHING)
     labels = tl.load(Labels + rows, is_row, -1)
@@ -101,15 +101,12 @@ def decide(
     # Hartigan's test: the row pulls its own mean towards it, and would pull the other.
     left = tl.load(Sizes + own.to(tl.int32), own != NOTHING, 1.0)
     joined = tl.load(Sizes + other.to(tl.int32), other != NOTHING, 1.0)
-    pull = eagerness * weights
-    luck, chance, draw, _ = tl.rand4x(tl.load(Seeds + problem) + step, places)
-    saved = score_of(own) * left / tl.maximum(left - pull, 0.25 * left) * (1 + heat * luck)
-    pays = (score_of(other) * joined / (joined + pull) < saved) & (left > 1.001 * weights)
-    pays &= (chance < share) | (score_of(other) < score_of(own))
+    saved = score_of(own) * left / tl.maximum(left - weights, 0.25 * left)
+    pays = (score_of(other) * joined / (joined + weights) < saved) & (left > 1.001 * weights)
     centers = tl.where(pays | (own == NOTHING), other, own).to(tl.int32)
     own, other = _own_and_other(met, centers)
     is_placed = own != NOTHING
-    tl.store(Labels + rows, tl.where(is_placed, centers - start, -1), is_row)
+    tl.store(Moved + rows, tl.where(is_placed, centers - start, -1), is_row)
     tl.store(Scores + rows, tl.where(is_placed, score_of(own), 0.0), is_row)
 
     if Appraisal is not None:
@@ -120,6 +117,7 @@ def decide(
         tl.atomic_add(lines + COST * groups, cost.to(tl.int64), counts, sem="relaxed")
         tl.atomic_add(lines + REMOVAL_COST * groups, rise.to(tl.int64), counts, sem="relaxed")
         # In a race with exponential times, each row wins in proportion to its speed.
+        draw = tl.rand(tl.load(Seeds + problem) + step, places)
         pace = cost / (1e-9 - tl.log(tl.maximum(draw, 1e-20)))
         tl.atomic_max(lines + SEED * groups, entry(pace, places), counts, sem="relaxed")
 
@@ -127,7 +125,7 @@ def decide(
 @triton.jit(do_not_specialize=["n", "k"])
 def swap(
     Codes: tensor, Means: tensor, Roles: tensor, Drawn: tensor, Others: tensor, Labels: tensor,
-    n: tensor, k: tensor, WIDTH: constexpr, ROWS: constexpr, COLUMNS: constexpr,
+    Moved: tensor, n: tensor, k: tensor, WIDTH: constexpr, ROWS: constexpr, COLUMNS: constexpr,
 ) -> None:  # fmt: skip
     """Rows of a removed cluster take their second choice. A split one is cut through its mean.
 
@@ -151,4 +149,4 @@ def swap(
         x = tl.load(Codes + rows[:, None] * WIDTH + columns, is_cut, 0.0).to(tl.float32)
         towards = tl.load(Codes + drawn[:, None] * WIDTH + columns, is_cut, 0.0).to(tl.float32)
         sides += (x - mean) * (towards - mean)
-    tl.store(Labels + rows, tl.where(tl.sum(sides, 1) > 0, roles, labels), is_row)
+    tl.store(Moved + rows, tl.where(tl.sum(sides, 1) > 0, roles, labels), is_row)
