@@ -216,8 +216,10 @@ def shapes():
 
 
 def tile_shapes():
-    narrow = [Tile(128, 128, 8, 3, True), Tile(128, 64, 4, 3, True), Tile(128, 64, 4, 3)]
-    wide = [Tile(128, 128, 8, 3), Tile(128, 256, 8, 3), Tile(256, 128, 8, 3)]
+    narrow = [
+        Tile(128, *shape, grid) for shape in [(128, 8, 3), (64, 8, 3)] for grid in (True, False)
+    ]
+    wide = [Tile(128, 128, 8, 3), Tile(256, 128, 8, 3), Tile(128, 256, 8, 4, flatten=True)]
     row("Data", "Tile", "Time", "")
     for X, k, title in (made(*job) for job in LARGE[:2]):
         used = tiles.screen_tile(d := X.shape[1], k, generation(DEVICE))

@@ -63,13 +63,15 @@ triton.runtime.driver.set_active(
 )
 triton.JITFunction.run = compile_only
 torch.cuda.device = contextlib.nullcontext
-passes.generation = crowd.generation = lambda device: CAPABILITY // 10
+passes.generation = lambda device: CAPABILITY // 10
 
 rounding.share_of_allowance(CPU)
 launch_all(128, 300, torch.bfloat16)
 launch_all(1024, 300, torch.float32, is_weighted=True)
 launch_all(256, 300, torch.float16)
-launch_all(96, 50, torch.float16, searches=False)
+launch_all(96, 3000, torch.float16, searches=False)
+launch_all(64, 50, torch.float16, searches=False)
+launch_all(300, 50, torch.float32, searches=False)
 launch_all(1, 300, torch.float64)
 launch_all(128, 300, torch.bfloat16, is_trusted=False, searches=False)
 for kernel, width in compiled.values():

@@ -13,7 +13,7 @@ from torch import Tensor
 from suremeans.util.types import Integers
 
 from . import rounding, tiles
-from .device import generation, on_its_device, to_device
+from .device import on_its_device, to_device
 from .groups import Groups
 from .kernels import coding, moves
 from .rows import Coded, Rows, stratified
@@ -52,8 +52,7 @@ class CodedCrowd:
         self._codes = Coded.for_centers(self.sizes.numel(), self._width, self.device)
         self._steps = 0
         is_trusted = rounding.is_trusted(self.device)
-        tile = tiles.short_tile(self._width, generation(self.device))
-        self._scoring = tiles.scoring(tile, self._width, is_trusted)
+        self._scoring = tiles.scoring(tiles.short_tile(self._width), self._width, is_trusted)
         self._in_one_cell()
 
     def _in_one_cell(self) -> None:

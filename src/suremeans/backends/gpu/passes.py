@@ -41,14 +41,13 @@ class Pass:
         self._seen_notes: NDArray[Any] | None = None
         coded, is_trusted = rows.code_centers(centers, self._notes), rounding.is_trusted(device)
         tile = tiles.screen_tile(width, k, generation(device))
-        short = tiles.short_tile(width, generation(device))
         options = tiles.scoring(tile, width, is_trusted)
         lists = self._notes, self.labels, self._doubtful, self._thresholds
         screen.screen[(problems * cdiv(n, options["ROWS"]),)](
             rows.codes, rows.halves, rows.errors, *coded, *lists, n, k,
             BY_GRID=tile.by_grid, FLATTEN=tile.flatten, **options,
         )  # fmt: skip
-        self._recheck(coded, tiles.scoring(short, width, is_trusted))
+        self._recheck(coded, tiles.scoring(tiles.short_tile(width), width, is_trusted))
         del self._doubtful, self._thresholds
 
     def _recheck(self, coded: Coded, scoring: tiles.Options) -> None:
@@ -60,7 +59,7 @@ class Pass:
             count = int(self._notes[:, coding.DOUBTFUL.value].max())
         room = min(room, count)
         marks = self.labels.new_empty((problems, room, words))
-        tile = tiles.by_rows(d, 1024)
+        tile = tiles.settling(d, words)
         lanes = cdiv(min(room, cdiv(_SETTLED_AT_ONCE, problems)), tile["ROWS"]) * tile["ROWS"]
         for skipped in range(0, count, max(room, 1)):
             screen.mark[problems * cdiv(room, scoring["ROWS"]), cdiv(k, _SPAN)](
@@ -69,8 +68,7 @@ class Pass:
             )  # fmt: skip
             exact.settle[(problems * lanes // tile["ROWS"],)](
                 rows.values, rows.factors, self.centers, rows.scales, self._notes, self._doubtful,
-                marks, self.labels, n, d, k, skipped, room, words, lanes,
-                WORDS=4 if words <= 4 else 32 if words <= 64 or d <= 32 else 256, **tile,
+                marks, self.labels, n, d, k, skipped, room, words, lanes, **tile,
             )  # fmt: skip
         if rows.has_zeros:
             self.labels.masked_fill_(rows.is_zero, 0)

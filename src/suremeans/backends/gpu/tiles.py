@@ -21,16 +21,17 @@ class Tile(NamedTuple):
     centers: int
     warps: int
     stages: int  # of loads that are in flight
-    by_grid: bool = False
-    flatten: bool = False
+    by_grid: bool = False  # see `least_by_grid`
+    flatten: bool = False  # whether loads for the next centres start during the last chunks
+
+
+_UNTRUSTED_TILE = Tile(32, 32, 8, 1)  # for the ordinary units
+_BUILD = {"enable_fp_fusion": True}  # whose default changes between releases of Triton
 
 
 def cdiv(total: int, size: int) -> int:
     """Triton's own takes microseconds, which add up over a step."""
     return -(-total // size)
-
-
-_UNTRUSTED_TILE = Tile(32, 32, 8, 1)  # for the ordinary units
 
 
 def coded_width(d: int) -> int:
@@ -40,15 +41,16 @@ def coded_width(d: int) -> int:
 def screen_tile(width: int, k: int, generation: int) -> Tile:
     """For a pass over all centres."""
     if k <= 64:
-        return Tile(128, 64, 4, 2 if width <= 256 else 3)
-    if width > _HELD_WIDTHS[-1]:
-        return Tile(128, 256, 8, 3) if generation == HOPPER and k > 128 else Tile(128, 128, 8, 3)
+        return short_tile(width)._replace(centers=64)
+    if width <= 128:  # two programs share a multiprocessor, so one multiplies as the other compares
+        return Tile(128, 64, 4 if generation == HOPPER else 8, 3, by_grid=True)
     if generation == HOPPER:
-        return Tile(128, 128, 8, 3, by_grid=True) if width <= 128 else Tile(128, 64, 8, 3, True)
-    return Tile(128, 64, 8, 3, by_grid=True) if width <= 128 else Tile(64, 32, 4, 3, True)
+        is_held = width <= _HELD_WIDTHS[-1]
+        return Tile(128, 64, 8, 3, by_grid=True) if is_held else Tile(256, 128, 8, 4, flatten=True)
+    return short_tile(width)
 
 
-def short_tile(width: int, generation: int) -> Tile:
+def short_tile(width: int) -> Tile:
     """For a few rows, or a few hundred centres."""
     if width > _HELD_WIDTHS[-1]:
         return Tile(128, 128, 8, 3)
@@ -70,6 +72,7 @@ def scoring(tile: Tile, width: int, is_trusted: bool = True) -> Options:
         "TRUSTED": is_trusted,
         "num_warps": tile.warps,
         "num_stages": tile.stages,
+        **_BUILD,
     }
 
 
@@ -78,7 +81,14 @@ def by_rows(columns: int, values: int = 2048) -> Options:
     """Rows by columns, with about this many values. The interpreter is quicker with more."""
     chunk = min(triton.next_power_of_2(columns), 128)
     rows = min(values // chunk, 128)
-    return {"ROWS": 1024 if IS_INTERPRETED else rows, "COLUMNS": chunk}
+    return {"ROWS": 1024 if IS_INTERPRETED else rows, "COLUMNS": chunk, **_BUILD}
+
+
+@functools.cache
+def settling(columns: int, words: int) -> Options:
+    """Rows by columns, and by words of marks."""
+    tile = by_rows(max(columns, 16), 1024)
+    return {**tile, "WORDS": 4 if words <= 4 else 32 if words <= 64 or columns <= 32 else 128}
 
 
 @functools.cache
@@ -93,4 +103,5 @@ def by_pieces(columns: int, rows: int) -> Options:
     chunk = by_rows(columns)["COLUMNS"]
     if IS_INTERPRETED:
         return {"PIECES": 32, "ROWS": 4 * rows, "COLUMNS": chunk}
-    return {"PIECES": 1, "ROWS": rows * 128 // max(chunk, 32), "COLUMNS": chunk, "num_warps": 2}
+    rows *= 128 // max(chunk, 32)
+    return {"PIECES": 1, "ROWS": rows, "COLUMNS": chunk, "num_warps": 2, **_BUILD}
