@@ -52,7 +52,7 @@ def test_swaps_find_planted_groups_that_steps_alone_miss(monkeypatch):
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_near_cells_end_below_lloyd(metric, monkeypatch):
-    monkeypatch.setattr(on_device, "_CELL", 8)
+    monkeypatch.setitem(on_device.LEVELS, 2, on_device.LEVELS[2]._replace(cell=8))
     rng = np.random.default_rng(0)
     X = (rng.normal(size=(1000, 24)) / np.arange(1, 25) ** 0.6 + 0.3).astype(np.float32)
     weights = rng.integers(3, size=len(X)).astype(float)

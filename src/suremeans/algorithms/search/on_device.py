@@ -21,36 +21,34 @@ from suremeans.algorithms.seeding.d_squared import cover
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.backends.protocol import OnDevice, Resident, Rough, Stack
 from suremeans.progress import Monitor
-from suremeans.util.types import Floats
+from suremeans.util.types import Floats, Integers
 
 # Fits the weighted means on the host.
 Solver = Callable[[Resident, Settings, RandomState], Floats]
 
 
 class Level(NamedTuple):
-    rounds: int  # each of which groups the centres afresh
+    rounds: int  # each of which groups the centres into cells afresh
     steps: int  # in a round
     probes: int  # the cells that a row visits
-    caution: float = 1
-    calm: int = 3
-    cell: float = 1
+    cell: int  # the centres in one, on average
 
 
 LEVELS = {
-    1: Level(1, 4, 2),
-    2: Level(1, 8, 4),
-    3: Level(2, 6, 4),
-    4: Level(3, 8, 4),
-    5: Level(6, 8, 6),
-    6: Level(10, 10, 8),
-    7: Level(20, 10, 12),
-    8: Level(40, 12, 16),
-    9: Level(80, 12, 32),
+    1: Level(2, 3, 2, 128),
+    2: Level(2, 4, 4, 128),
+    3: Level(3, 4, 4, 128),
+    4: Level(5, 4, 6, 128),
+    5: Level(10, 4, 8, 128),
+    6: Level(20, 4, 8, 256),
+    7: Level(30, 6, 8, 256),
+    8: Level(40, 7, 8, 512),
+    9: Level(40, 7, 8, 2048),
 }
 _MOST_SELECTED = 128  # centres at the default level, and twice as many at each level above
 _LEAST_OVERSAMPLED = 1024
-_CELL = 128  # centres
-_CAUTION = 0.35
+_CAUTION = 0.35  # see `Appraisal.promising`
+_CALM_STEPS = 2  # the last ones, which make no swaps
 
 
 def search_together(
@@ -94,7 +92,7 @@ def search_together(
 def _moved(
     stack: Stack,
     settings: Settings,
-    seeds: np.typing.NDArray[np.integer],
+    seeds: Integers,
     starts: Sequence[Floats] | None,
     monitor: Monitor,
     *,
@@ -102,14 +100,14 @@ def _moved(
 ) -> list[Rough]:
     level, k = LEVELS[settings.level or DEFAULT_LEVEL], settings.k
     crowd, steps = stack.crowd(k, seeds, starts), min(level.rounds * level.steps, settings.max_iter)
-    size = int(_CELL * level.cell)
-    cells = min(k // size, round(2 * math.sqrt(k))) if k >= 2 * size * level.probes else 1
+    # Beyond 2√k cells, finding a row's nearest would take longer than visiting them.
+    cells = min(k // level.cell, round(2 * math.sqrt(k)))
     for step in range(steps):
-        if step % level.steps == 0 and cells > 1:
+        if step % level.steps == 0 and cells >= 2 * level.probes:
             crowd.regroup(cells, level.probes)
         if step == steps - 1 or monitor.is_late():  # the last step is made by `found`
             break
-        crowd.step(_CAUTION * level.caution * (swaps and step < steps - level.calm))
+        crowd.step(_CAUTION * (swaps and step < steps - _CALM_STEPS))
     return crowd.found(settings.dtype)
 
 

@@ -21,6 +21,7 @@ from .swaps import choose_swaps
 from .tiles import cdiv
 
 _CELL_STEPS = 4  # that group the centres into cells
+_PRICE = 0.12  # of a centre's usual score in its cell, for each doubling of the cell's size
 _MOMENTUM = 0.5
 _BLUR = 0.01  # the share of the cost that rounding may hide
 
@@ -77,7 +78,10 @@ class CodedCrowd:
         self._residents = Groups.of_equal_runs(problems, k, self.device)
         coarse = self._coarse(cells)
         self._homes, coded = coarse.labels, coarse._coded()
-        coded.halves.masked_fill_(coarse.sizes.view(-1) == 0, torch.inf)
+        # The mean of a large, diffuse cell is near every row, so such a cell charges for a visit.
+        doublings = (coarse.sizes * (cells / k)).log2_().clamp_(min=0)
+        prices = doublings * (_PRICE * coarse.scores.mean(1, keepdim=True))
+        coded.halves.add_(prices.masked_fill_(coarse.sizes == 0, torch.inf).view(-1))
         visits = self.labels.new_empty((problems, n, probes))
         moves.rank_cells[(problems * cdiv(n, self._scoring["ROWS"]),)](
             *self._rows, *coded, self._homes, self.labels, visits, n, k, cells, probes,
