@@ -83,7 +83,8 @@ def test_partitions_are_written_back_and_used_only_on_request(run):
 
 @BOTH_WAYS
 @pytest.mark.parametrize(
-    "last", [np.datetime64("9999-12-31T00:00:00.000001"), np.datetime64("2020-01-01", "ns") + 1]
+    "last",
+    [np.datetime64("9999-12-31T00:00:00.000001"), np.datetime64("2020-01-01T00:00:00.000000001")],
 )
 def test_int96_keeps_far_years_or_else_nanoseconds(run, last, options):
     times = np.append(np.full(N - 1, "2001-02-03", last.dtype), last)

@@ -16,7 +16,7 @@ CELLS = [  # a column, and what the sheet holds
         ["1900-01-01 00:00:00.000000", "9999-12-31 23:59:59.999999"],
     ),
     (
-        pl.Series(np.datetime64(NOON, "ns") + np.array([0, 1])),
+        pl.Series(np.datetime64(NOON, "ns") + np.array([0, 1], "m8[ns]")),
         [NOON, "2020-01-02 12:00:00.000000001"],
     ),
     (pl.Series([NOON, None], dtype=pl.Datetime("ms")), [NOON, ""]),

@@ -27,10 +27,8 @@ EXPECTED = np.column_stack([BALANCE, CITY[:, None] == LEVELS, SPEND])
 def text(separator=",", number=str, end="\n", **options):
     stream = io.StringIO()
     rows = [[number(b), c, number(s)] for b, c, s in zip(BALANCE, CITY, SPEND, strict=True)]
-    csv.writer(stream, delimiter=separator, lineterminator=end, **options).writerows(
-        [HEADER, *rows]
-    )
-    return stream.getvalue()
+    csv.writer(stream, delimiter=separator, **options).writerows([HEADER, *rows])
+    return stream.getvalue().replace("\r\n", end)  # the writer refuses an end with a separator
 
 
 def german(number):
