@@ -1,6 +1,7 @@
 """Pipes, descriptors, signals and full disks."""
 
 import contextlib
+import gc
 import os
 import signal
 import subprocess
@@ -80,6 +81,7 @@ def test_a_full_disk_is_named_and_left_as_it_was(run, out):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert f"{'(set by TMPDIR)' if out in ('-', 'o.xlsx') else out}: File too large." in err
     assert os.listdir() == ["penguins.csv"]
+    gc.collect()  # a file that was left open warns here
 
 
 # Signals itself while it writes the sheet.

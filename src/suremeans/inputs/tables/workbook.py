@@ -23,18 +23,25 @@ _PATTERNS = {dt.date: "yyyy-mm-dd", dt.datetime: "yyyy-mm-dd hh:mm:ss", dt.time:
 _PLAIN_NUMBER = r"^\s*-?(0|[1-9]\d{0,14})([.,]\d+)?([eE][-+]?\d+)?\s*$"
 
 
+class _Packed(io.BytesIO):
+    def close(self) -> None:
+        """Stays open: after an error, xlsxwriter's ZipFile writes its end when it is collected."""
+
+
 def write_sheet(stream: BinaryIO, rows: Iterable[Sequence[Any]]) -> None:
     """The first row is the header."""
     import xlsxwriter
 
-    folder, packed = temporary_name(), io.BytesIO()
+    folder, packed = temporary_name(), _Packed()
     options = {"constant_memory": True, "use_zip64": True, "tmpdir": folder}
     with naming(temporary_folder()), contextlib.ExitStack() as stack:
         stack.callback(discard, folder)
         os.mkdir(folder, 0o700)
         book = xlsxwriter.Workbook(packed, options)
         sheet = book.add_worksheet()
-        stack.callback(sheet.row_data_fh.close)  # closing the book after an error would pack it
+        # An error leaves the sheet's files open, and closing the book would then pack it.
+        stack.callback(sheet.row_data_fh.close)
+        stack.callback(lambda: sheet.fh.close())  # packing opens another
         _fill(book, sheet, rows)
         try:
             book.close()
