@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.solve import solve
 from suremeans.api import clusters
 from suremeans.api.alignment import align
+from suremeans.api.certificate import Certificate
 from suremeans.api.display import reporting
 from suremeans.api.means import observed_means, tallied_means
 from suremeans.api.model import Model, Reach
@@ -48,9 +49,6 @@ from suremeans.util.files import AnyPath
 from suremeans.util.tensors import on_host
 from suremeans.util.text import counted, rounded
 from suremeans.util.types import Floats, Integers, Labels
-
-if TYPE_CHECKING:
-    from suremeans.api.certificate import Certificate
 
 MOST_CENTER_VALUES = 2**28
 

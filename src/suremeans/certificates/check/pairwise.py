@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import squareform
 
 from suremeans.certificates.check.eigenvalues import least_trace
 from suremeans.certificates.check.problem import Multipliers, Problem, error, total
@@ -48,6 +47,8 @@ def semidefinite_part(part: Part, shortened: Floats) -> float:
 
     `shortened` holds an exponent e, then each pair's squared distance in units of 2^e.
     """
+    from scipy.spatial.distance import squareform  # slow to import
+
     weights, roots = part.weights, np.sqrt(part.weights)
     halves = squareform(shortened[1:].astype(np.float64)) * 2.0 ** int(shortened[0])
     halves = np.minimum(halves, part.distances) / 2
