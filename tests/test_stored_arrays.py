@@ -3,7 +3,6 @@
 import tracemalloc
 
 import dask.array as da
-import h5py
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -31,9 +30,11 @@ class OnlySlices:
 
 @pytest.fixture(params=["hdf5", "zarr", "arrow", "only slices"])
 def stored(request, tmp_path):
-    with h5py.File(tmp_path / "x.h5", "w") as file:
+    if request.param == "hdf5":
+        with pytest.importorskip("h5py").File(tmp_path / "x.h5", "w") as file:
+            yield file.create_dataset("x", data=X)
+    else:
         yield {
-            "hdf5": lambda: file.create_dataset("x", data=X),
             "zarr": lambda: zarr.create_array(tmp_path / "x", data=X, chunks=(2000, 64)),
             "arrow": lambda: pa.table(list(X.T), list(map(str, range(64)))),
             "only slices": lambda: OnlySlices(X),
