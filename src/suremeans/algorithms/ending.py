@@ -115,7 +115,7 @@ def _falling_weight(centers: Floats, weights: Floats) -> Integers:
     # The first column nearly always settles it, and sorting by all takes long.
     column, ranks = centers[:, 0].copy(), np.empty_like(order)
     ranks[column.argsort()] = np.arange(len(order))
-    order = order[(np.append(0, is_lighter.cumsum()) * len(order) + ranks[order]).argsort()]
+    order = order.take((np.append(0, is_lighter.cumsum()) * len(order) + ranks[order]).argsort())
     if (is_lighter | (np.diff(column[order]) != 0)).all():
         return order
     # Bytes that sort as the numbers do, so that a million columns are still one key.

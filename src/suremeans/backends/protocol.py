@@ -183,7 +183,7 @@ class OnDevice(Seedable, Protocol):
         """A weighted sample of at most about this many rows, which favours far ones."""
 
     def kept(self, centers: Floats) -> Floats:
-        """A copy of the centres that suits being kept after the fit."""
+        """The centres, in memory that suits being kept after the fit."""
 
     def on_host(self, rows: Floats, weights: Floats) -> Resident:
         """A few other rows, under the same metric."""

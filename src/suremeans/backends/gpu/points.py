@@ -181,6 +181,8 @@ class GpuShard:
 
     def kept(self, centers: Floats) -> Floats:
         """Pinned memory is scarce, and a forked child may not be able to read it."""
+        if centers.flags.owndata:
+            return centers
         copy = np.empty_like(centers)
         self.threads.map(
             lambda start, stop: np.copyto(copy[start:stop], centers[start:stop]),
