@@ -109,15 +109,16 @@ def _finishing(
 
 def _falling_weight(centers: Floats, weights: Floats) -> Integers:
     """Equal weights go in the order of their centres' coordinates."""
-    order: Integers = np.argsort(-weights)
+    order = np.argsort(-weights)
     if (is_lighter := np.diff(weights[order]) < 0).all():
         return order
     # The first column nearly always settles it, and sorting by all takes long.
     column, ranks = centers[:, 0].copy(), np.empty_like(order)
     ranks[column.argsort()] = np.arange(len(order))
-    order = order.take((np.append(0, is_lighter.cumsum()) * len(order) + ranks[order]).argsort())
-    if (is_lighter | (np.diff(column[order]) != 0)).all():
-        return order
+    tiers = np.append(0, is_lighter.cumsum())
+    refined: Integers = order[np.argsort(tiers * len(order) + ranks[order])]
+    if (is_lighter | (column[refined[1:]] != column[refined[:-1]])).all():
+        return refined
     # Bytes that sort as the numbers do, so that a million columns are still one key.
     bits = (centers + 0.0).view(f"i{centers.itemsize}")
     keys = np.where(bits < 0, ~bits, bits ^ np.iinfo(bits.dtype).min).astype(f">i{bits.itemsize}")
