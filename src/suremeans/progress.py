@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Literal
 
-StopReason = Literal["converged", "tol", "max_iter", "time_limit", "optimal"]
+StopReason = Literal["converged", "tol", "max_iter", "effort", "time_limit", "optimal"]
 Stage = Literal["start", "search", "lloyd", "done"]
 
 

@@ -208,3 +208,61 @@ def test_a_cost_that_is_lost_in_rounding_ends_the_search(metric):
         weights = np.where(rng.random(len(X)) < 3e-4, 1e12, 1e-6)
         model = KMeans(30, metric=metric, effort=5, random_state=seed, time_limit=15)
         assert model.fit(X, sample_weight=weights).stop_reason_ != "time_limit"
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("metric", "decades"), [("euclidean", 6), ("euclidean", 10), ("cosine", 8)]
+)
+def test_very_uneven_weights_do_not_mislead_the_search(metric, decades, dtype):
+    ratios = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.integers(1, 100, (1000, 2 if metric == "euclidean" else 3)).astype(dtype)
+        weights = 10 ** rng.uniform(-decades, decades, len(X))
+        models = (KMeans(250, effort=e, metric=metric, random_state=seed) for e in (4, "textbook"))
+        searched, plain = (model.fit(X, sample_weight=weights).inertia_ for model in models)
+        ratios.append(searched / plain)
+    assert max(ratios) < 1.1
+    assert np.mean(ratios) < 1.02
+
+
+def unequal_groups():
+    rng = np.random.default_rng(0)
+    shares = rng.lognormal(0, 1.5, 50)
+    middles = 2 * rng.normal(size=(50, 64))[rng.choice(50, 10_000, p=shares / shares.sum())]
+    return (middles + rng.normal(size=middles.shape)).astype(np.float32)
+
+
+@pytest.mark.parametrize("parts", [1, 4], ids=["resident", "streamed"])
+def test_no_fit_ends_above_its_given_centres(parts):
+    X = unequal_groups()
+    start = KMeans(50, effort=5, random_state=0).fit(X)
+    for effort in 1, 2, 3, 4:
+        model = KMeans(50, init=start.cluster_centers_, effort=effort, random_state=0)
+        model.set_params(memory_limit="6M" if parts > 1 else None)
+        assert model.fit(np.split(X, parts) if parts > 1 else X).inertia_ <= start.inertia_
+        assert (np.diff(np.bincount(model.labels_)) <= 0).all()
+
+
+@pytest.mark.parametrize("max_iter", [1, 20])
+def test_few_iterations_do_no_worse_than_the_textbook(max_iter):
+    wide = np.random.default_rng(0).normal(size=(8000, 200)).astype(np.float32)
+    for X, k in (unequal_groups(), 50), (wide, 200):
+        searched, plain = (
+            sum(
+                KMeans(k, effort=e, max_iter=max_iter, random_state=s).fit(X).inertia_
+                for s in (0, 1, 2)
+            )
+            for e in ("auto", "textbook")
+        )
+        assert searched < plain
+
+
+def test_a_level_that_skips_the_descent_says_so():
+    X = np.random.default_rng(0).normal(size=(60_000, 30)).astype(np.float32)
+    quick, usual = (KMeans(40, effort=effort, random_state=0).fit(X) for effort in (1, 4))
+    assert (quick.stop_reason_, quick.n_iter_) == ("effort", 1)
+    assert usual.stop_reason_ == "tol"
+    means = reference.means(X, usual.labels_, usual.cluster_centers_)
+    assert reference.cost(X, means) > (1 - 1e-3) * usual.inertia_

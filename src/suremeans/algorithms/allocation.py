@@ -4,7 +4,7 @@ import bisect
 from dataclasses import replace
 
 from suremeans.algorithms.search.stand_ins import MOST_NARROW, cell_count
-from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER, Effort, Settings
+from suremeans.algorithms.settings import DEFAULT_LEVEL, Effort, Settings, share_of_search
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
 
@@ -33,7 +33,7 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
     in_cells = 64 * cells * rows.width * (is_dense and n >= 4 * cells)
     # A brief search may end on a large sample, which is a copy.
-    is_brief = level < DEFAULT_LEVEL or settings.max_iter < FULL_MAX_ITER
+    is_brief = level < DEFAULT_LEVEL or share_of_search(settings.max_iter) < 1
     in_samples = 1.15 * n * rows.row_bytes * (is_brief or settings.limits_sizes)
     only_cells = is_dense and 1 < rows.width <= MOST_NARROW and level == DEFAULT_LEVEL
     searched = min(n, 4 * cells) if only_cells else n

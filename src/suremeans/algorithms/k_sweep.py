@@ -134,9 +134,6 @@ def sweep(
 
     final = replace(settings, k=k, init=lambda: centers[k], effort=settings.level or "textbook")
     best = solve(points, replace(final, time_limit=monitor.seconds_left()), rng, listener)
-    if rows is points and best.cost > costs[k]:  # a search is not sure to gain, but a descent is
-        descent = replace(final, effort="textbook", time_limit=monitor.seconds_left())
-        best = min(best, solve(points, descent, rng), key=lambda found: found.cost)
     centers[k] = best.centers
     if rows is points:
         later = {j: cost for j, cost in costs.items() if j > k} | {k: best.cost}

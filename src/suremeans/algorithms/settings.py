@@ -11,7 +11,12 @@ from suremeans.util.types import Floats
 Effort = int | Literal["auto", "textbook"]
 
 DEFAULT_LEVEL = 4
-FULL_MAX_ITER = 300  # a lower max_iter shrinks the search in proportion
+_SEARCH_ITERATIONS = 20  # of Lloyd's, which take about as long as the default search
+
+
+def share_of_search(max_iter: int) -> float:
+    """So few iterations ask for a quick fit, and shrink the search in proportion."""
+    return min(1, max_iter / _SEARCH_ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -20,7 +25,7 @@ class Settings:
     init: str | Callable[[], Floats] = "k-means++"  # the name of a seeding, or a source of centres
     dtype: Any = np.float64  # of the centres
     n_init: int = 1
-    max_iter: int = FULL_MAX_ITER
+    max_iter: int = 300
     tol: float = 1e-4
     effort: Effort = "auto"
     time_limit: float | None = None

@@ -1,8 +1,9 @@
 """A whole fit: find a start that suits the rows, finish it, and keep the best of several runs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -10,14 +11,14 @@ from numpy.random import RandomState
 from suremeans.algorithms.allocation import summary_rows
 from suremeans.algorithms.ending import Solution, finish, finish_together
 from suremeans.algorithms.search.on_device import search_together
-from suremeans.algorithms.search.plan import Task, search
+from suremeans.algorithms.search.plan import NO_DESCENT, Task, search
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.algorithms.sizes.start import final_tol_factor, limited_start
 from suremeans.algorithms.sizes.trials import Trial, Trials
 from suremeans.backends.limits import Limits
-from suremeans.backends.protocol import OnDevice, Resident, Stack, Streamed
-from suremeans.progress import Listener, Monitor, Progress
+from suremeans.backends.protocol import OnDevice, Points, Resident, Stack, Streamed
+from suremeans.progress import Listener, Monitor, Progress, StopReason
 from suremeans.util.types import Floats
 
 _ROWS_PER_CENTER, _LEAST_SUMMARY = 256, 1 << 16  # in the summary of a stream, at the default level
@@ -46,13 +47,13 @@ def solve(
     def run() -> Solution:
         monitor.report("start", math.nan, 0)
         if points.is_streamed:
-            found = _run_streamed(points, settings, rng, monitor)
+            found = _no_worse(partial(_run_streamed, points), points, settings, rng, monitor)
         elif points.is_on_device:
             [found] = solve_together(points.stack, [settings], [rng], monitor)
         elif limits:
             found = _run_within(limits, points, settings, rng, monitor)
         else:
-            found = _run(points, settings, rng, monitor)[1]
+            found = _no_worse(lambda *job: _run(points, *job)[1], points, settings, rng, monitor)
         monitor.report("done", found.cost, 1, found.descent.n_iter - 1)
         return found
 
@@ -63,8 +64,36 @@ def solve(
         monitor.run += 1
         best = min(best, run(), key=lambda found: found.cost)
     if monitor.was_late and best.descent.stop_reason != "optimal":
-        best = replace(best, descent=replace(best.descent, stop_reason="time_limit"))
+        best = _because(best, "time_limit")
     return replace(best, history=tuple(monitor.history))
+
+
+def _because(found: Solution, reason: StopReason) -> Solution:
+    return replace(found, descent=replace(found.descent, stop_reason=reason))
+
+
+def _no_worse(
+    run: Callable[[Settings, RandomState, Monitor], Solution],
+    points: Points,
+    settings: Settings,
+    rng: RandomState,
+    monitor: Monitor,
+) -> Solution:
+    """A search on a stand-in for the rows can spoil given centres. Plain descent cannot."""
+    if isinstance(settings.init, str) or settings.level is None:
+        return run(settings, rng, monitor)
+    given = points.metric.project(settings.init())
+    limit = points.cost(given)
+    found = run(replace(settings, init=given.copy), rng, monitor)
+    if found.cost <= limit:
+        return found
+    # A named start has the clusters numbered by weight, as they are after a search.
+    return finish(points, given, replace(settings, init="random", effort="textbook"), monitor)
+
+
+def _truly_stopped(found: Solution, tol_factor: float) -> Solution:
+    is_cut_short = tol_factor >= NO_DESCENT and found.descent.stop_reason == "tol"
+    return _because(found, "effort") if is_cut_short else found
 
 
 def _is_exact(rows: Resident | OnDevice, settings: Settings) -> bool:
@@ -86,13 +115,14 @@ def _run(
 
     if _is_exact(rows, settings):
         found = finish(rows, centers := rows.optimal_centers(k, settings.dtype), settings, monitor)
-        return centers, replace(found, descent=replace(found.descent, stop_reason="optimal"))
+        return centers, _because(found, "optimal")
     if level is None:
         centers, tol_factor = start(rows, k, rng), 1.0
     else:
         task = Task(k, settings.dtype, start, level, settings.max_iter, isinstance(init, str))
         centers, tol_factor = search(rows, task, rng, monitor)
-    return centers, finish(rows, centers, replace(settings, tol=settings.tol * tol_factor), monitor)
+    found = finish(rows, centers, replace(settings, tol=settings.tol * tol_factor), monitor)
+    return centers, _truly_stopped(found, tol_factor)
 
 
 def solve_together(
@@ -110,12 +140,16 @@ def solve_together(
 
     if settings[0].level is None:
         starts = list(map(starting_centers, stack.problems, settings, rngs, strict=True))
-    else:
-        found = search_together(stack, settings, rngs, clock, solver)
-        starts = [centers for centers, _ in found]
-        pairs = zip(settings, found, strict=True)
-        settings = [replace(own, tol=own.tol * factor) for own, (_, factor) in pairs]
-    return finish_together(stack, starts, settings, clock)
+        return finish_together(stack, starts, settings, clock)
+    starts, factors = map(
+        list, zip(*search_together(stack, settings, rngs, clock, solver), strict=True)
+    )
+    settings = [
+        replace(own, tol=own.tol * factor) for own, factor in zip(settings, factors, strict=True)
+    ]
+    return list(
+        map(_truly_stopped, finish_together(stack, starts, settings, clock), factors, strict=True)
+    )
 
 
 def _run_within(
@@ -164,7 +198,9 @@ def _run_streamed(
     # Passes are dear. At the default level and tol, they end once one would gain under 0.03%.
     max_iter = min(settings.max_iter, math.ceil(10 * 1.7**steps))
     tol = settings.tol * (3 * centers.size * 3.0**-steps)
-    return finish(stream, centers, replace(settings, max_iter=max_iter, tol=tol), monitor)
+    found = finish(stream, centers, replace(settings, max_iter=max_iter, tol=tol), monitor)
+    is_cut_short = found.descent.stop_reason == "max_iter" and max_iter < settings.max_iter
+    return _because(found, "effort") if is_cut_short else found
 
 
 def summary_of(

@@ -42,6 +42,7 @@ def print_ending(descent: Descent) -> None:
         "converged": f"{converged}: strict convergence.",
         "tol": f"{converged}: center shift {descent.shift} within tolerance {descent.tolerance}.",
         "max_iter": "Stopped at max_iter.",
+        "effort": "Stopped: this level of effort takes no more steps.",
         "time_limit": "Stopped at time_limit.",
         "optimal": "Solved exactly.",
     }

@@ -39,7 +39,7 @@ class KMeans(Clusterer):
         The number of runs, each with the full effort, of which the best is kept. "auto" is 10 for
         "random" or a callable, and otherwise 1.
     max_iter : int, default=300
-        The most Lloyd iterations in one run. Below 300, it shortens the search in proportion.
+        The most Lloyd iterations in one run. Below 20, it shortens the search in proportion.
     tol : float, default=1e-4
         Lloyd stops when the centres' squared moves add up to at most `tol` times the median
         squared distance, per feature, from a row to its centre; after a search, when a step would
@@ -92,8 +92,9 @@ class KMeans(Clusterer):
         The weighted sum of squared distances from the rows to their centres.
     n_iter_ : int
         The number of Lloyd iterations in the best run.
-    stop_reason_ : {"converged", "tol", "max_iter", "time_limit", "optimal"}
-        Why the fit ended. "optimal" is for one column.
+    stop_reason_ : {"converged", "tol", "max_iter", "effort", "time_limit", "optimal"}
+        Why the fit ended. "effort" means that the level allows no more Lloyd iterations, though
+        `tol` may not be met. "optimal" is for one column.
     cost_history_ : ndarray of shape (n_events, 2)
         Seconds and cost at steps of the search, which may be estimates, and at the end of each
         run. With `verbose` or `callback`, also at each Lloyd iteration.

@@ -136,6 +136,10 @@ class Resident(Seedable, Protocol):
     values_per_row: float  # that are stored, on average
 
     @property
+    def has_uneven_weights(self) -> bool:
+        """Whether some rows weigh next to nothing beside others."""
+
+    @property
     def middle(self) -> Floats:
         """A point amid the bulk of dense rows, whatever the outliers do."""
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER
+from suremeans.algorithms.settings import DEFAULT_LEVEL, share_of_search
 from suremeans.backends.protocol import Resident
 from suremeans.progress import Monitor
 
@@ -11,7 +11,7 @@ _DEEPEST = 8e9  # nanoseconds at level 9, unless passes are dear
 
 def allowances(rows: Resident, k: int, level: int, max_iter: int) -> tuple[float, float]:
     """Two budgets, of which the greater applies: a few passes, and a time that nobody notices."""
-    steps, share = level - DEFAULT_LEVEL, min(1, max_iter / FULL_MAX_ITER)
+    steps, share = level - DEFAULT_LEVEL, share_of_search(max_iter)
     timings = rows.timings(k)
     passes = 3.15 * timings.partition + 9 * (rows.count * timings.distance)
     if rows.is_sparse:

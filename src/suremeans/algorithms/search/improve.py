@@ -45,7 +45,7 @@ class Improver:
         if centers.dtype != rows.precision:
             centers = centers.clip(-largest, largest).astype(rows.precision)
         self._begin(centers, sizes)
-        self._best_cost, self._best_labels = math.inf, self._partition.labels
+        self._best_cost, self._best_labels = self._partition.cost, self._partition.labels
 
     def improve(self, until: float) -> tuple[Floats, Floats]:
         """Work in cycles until this much is spent. Returns the best centres, and cluster sizes."""
@@ -53,15 +53,19 @@ class Improver:
         heat = min(max(_COOLEST, 1.2 * self._partition.spacing), _HOTTEST)
         # More budget buys both longer cycles and more of them.
         cycle = 6 * math.sqrt(max(until - budget.spent, 0) * self._renewal)
-        idle_cycles = 0
+        idle_cycles, before = 0, math.inf
         while True:
-            end, before = min(until, budget.spent + cycle), self._best_cost
-            self._anneal(budget.spent + self._annealing_share(end - budget.spent), heat)
+            end = min(until, budget.spent + cycle)
+            if (
+                not self._rows.has_uneven_weights
+            ):  # one wrong move of a heavy row could not be mended
+                self._anneal(budget.spent + self._annealing_share(end - budget.spent), heat)
             is_clear = self._swap(end)
             idle_cycles = 0 if self._best_cost < before * (1 - 1e-7) else idle_cycles + 1
             is_stale = idle_cycles >= budget.idle_cycles
             if is_clear or is_stale or not budget.lasts(until - cycle / 4):
                 return self._partition.means(self._best_labels, self._dtype), self._partition.sizes
+            before = self._best_cost
             self._renew()
 
     def _annealing_share(self, cycle: float) -> float:

@@ -14,7 +14,7 @@ from suremeans.algorithms.search import batches, far_groups, stand_ins
 from suremeans.algorithms.search.budget import Budget, allowances
 from suremeans.algorithms.search.improve import Improver
 from suremeans.algorithms.search.two_level import two_level
-from suremeans.algorithms.settings import DEFAULT_LEVEL
+from suremeans.algorithms.settings import DEFAULT_LEVEL, share_of_search
 from suremeans.backends.protocol import Resident
 from suremeans.progress import Monitor
 from suremeans.util.arrays import squared_lengths
@@ -101,7 +101,8 @@ class _Search:
             self._centers = batches.polish(points, self.centers, self._steps, self._rng, budget)
         self._finish(rows, last.rows if last else rows)
         # Lloyd's steps read all rows. A level too low to search them all gets no such steps.
-        has_descent = self._steps >= 0 if is_batched else last is not None and last.rows is rows
+        has_searched_all = not is_batched and last is not None and last.rows is rows
+        has_descent = self._steps >= 0 or has_searched_all
         return Found(self.centers, self._tol_factor(rows) if has_descent else NO_DESCENT)
 
     @property
@@ -205,7 +206,9 @@ class _Search:
     def _seed(self, rows: Resident) -> None:
         plain = 1.5 * rows.count * rows.timings(self._k).search + 25_000 * self._k
         greedy = (2 + math.log(self._k)) * plain
-        quick = greedy > self._budget.allowed / 4
+        # With few iterations to mend a poor start, or few rows that matter, a good one pays.
+        can_mend = share_of_search(self._budget.most_sweeps) == 1 and not rows.has_uneven_weights
+        quick = can_mend and greedy > self._budget.allowed / 4
         self._budget.spend(plain if quick else greedy / 2)
         self._centers = self._start(rows, self._k, self._rng, quick)
 

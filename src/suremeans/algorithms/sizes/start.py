@@ -6,7 +6,7 @@ turn rows away, and stay there if that lowers the cost. Last, the centres are an
 Work is counted in nanoseconds of a model machine, so that a seed fixes the result.
 """
 
-from suremeans.algorithms.settings import DEFAULT_LEVEL, FULL_MAX_ITER
+from suremeans.algorithms.settings import DEFAULT_LEVEL, share_of_search
 from suremeans.algorithms.sizes.trials import Trial, Trials
 
 _SAMPLED = 128  # rows for each cluster, at the default level
@@ -21,7 +21,7 @@ _MILD = 1.1  # times the cost without limits, below which the centres are nearly
 def limited_start(whole: Trials, free: Trial, level: int) -> Trial:
     """Improve on the best clustering without limits. The result's cost may be a sample's."""
     steps, k = level - DEFAULT_LEVEL, whole.limits.k
-    effort = 2.5**steps * min(1, whole.max_iter / FULL_MAX_ITER)
+    effort = 2.5**steps * share_of_search(whole.max_iter)
     rounds = effort * _STAGE / _round_nanoseconds(whole)
     can_anneal = rounds > 2 * _TRIAL_ROUNDS
     displaced = whole.limits.displaced(free.grouping.sizes) / whole.limits.n

@@ -118,6 +118,7 @@ class ShardPartition:
             self._visit_in_branches(self._clusters, due, heat)
         else:
             self._account(self._visit(self._clusters, due, _NO_GOALS, heat))
+        self._mend_rounding()
         return before - self.cost
 
     def _visit_in_branches(self, whole: hartigan.DenseMeans, due: Integers, heat: float) -> None:
@@ -153,6 +154,23 @@ class ShardPartition:
             self.cost += change * self._unit
             self._spend(_CALL_NANOSECONDS + share * steps * self._step_nanoseconds)
 
+    def _mend_rounding(self) -> None:
+        """A row that leaves far lighter ones takes their mean's digits along, and so the cost's."""
+        shard, stats = self._shard, self._clusters.stats
+        if not (shard.has_uneven_weights and stats[:, hartigan.CHANGED].any()):
+            return
+        labels, k = self.labels, len(stats)
+        tally = shard.tally_labels(labels, k)
+        means = tally.means(self._centers)
+        scatter = np.bincount(labels, shard.weighted(shard.measure(means, labels)[0]), k)
+        deficit = deficit_of(scatter, tally.weights) if shard.metric.is_spherical else None
+        self.cost = float(scatter.sum() if deficit is None else 2 * deficit.sum())
+        self._clusters = clusters_of(
+            shard.screens, in_frame(shard.screens, means), tally.weights, deficit
+        )
+        self._clusters.stats[:, hartigan.COUNT] = stats[:, hartigan.COUNT]
+        self._spend(10 * _CALL_NANOSECONDS + shard.count * self._step_nanoseconds)
+
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         k = len(self._centers)
         found = np.zeros(k), np.zeros(k), np.arange(k)
@@ -168,6 +186,7 @@ class ShardPartition:
         count = swaps.plan_swaps(self._shard.weights, *lists, roles, depth_of, seeds, ids, goals)
         self._spend(6 * _CALL_NANOSECONDS + 6 * self._shard.count)
         self._account(self._visit(self._clusters, ids[:count], goals[:count], 0.0))
+        self._mend_rounding()
 
     def keep(self) -> None:
         if self._is_kept:

@@ -5,6 +5,7 @@ sooner. So pruning is a way to answer `tally`, and not another algorithm.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +23,8 @@ from .pruners import BlockPruner, RowPruner
 from .rows import UNIT_WEIGHTS, Rows, numbered, read_only
 from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
 from .tally import Tally
+
+_UNEVEN = 1e7  # a ratio of weights, at which a light row is lost in a float32 mean
 
 
 @dataclass
@@ -61,6 +64,11 @@ class Shard:
         """A shard of rows that were made from these, under the same metric."""
         rows.parent = self.rows
         return cast(Resident, type(self)(rows, weights, threads or self.threads, reused=reused))
+
+    @cached_property
+    def has_uneven_weights(self) -> bool:
+        lightest = self.weights.min(where=self.weights > 0, initial=np.inf)
+        return self.is_weighted and bool(self.weights.max() / _UNEVEN > lightest)
 
     def weights_of(self, ids: Integers | slice = slice(None)) -> Floats:
         return (self.weights if self.is_weighted else np.broadcast_to(1.0, self.shape[0]))[ids]
