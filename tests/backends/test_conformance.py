@@ -50,14 +50,16 @@ def close(found, expected):
     np.testing.assert_allclose(np.asarray(found), expected, rtol=2e-5, atol=2e-6)
 
 
+def resources_for(name):
+    if "gpu" not in name:
+        return Resources()
+    pytest.importorskip("torch")
+    pytest.importorskip("triton")
+    return Resources(device="cuda")
+
+
 def opened(name, metric, X, weights):
-    given = BACK_ENDS[name](X)
-    resources = Resources()
-    if "gpu" in name:
-        pytest.importorskip("torch")
-        pytest.importorskip("triton")
-        resources = Resources(device="cuda")
-    found = open_points(given, weights, metric, resources, K, Settings(K))
+    found = open_points(BACK_ENDS[name](X), weights, metric, resources_for(name), K, Settings(K))
     assert found.points.is_on_device == (name in ON_DEVICE)
     assert found.points.is_streamed == (name in STREAMED)
     return found
@@ -174,6 +176,19 @@ def test_nan_is_placed(name, metric, rng):
     row = {"streamed": 50, "streamed sparse": 300}.get(name, 700)  # within its part
     with pytest.raises(ValueError, match=f"NaN at row {row}, column 3"):
         solve(opened(name, metric, X, None).points, Settings(K, effort=1), rng)
+
+
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize(
+    "values",
+    [[0, 1e-170, 1, 2], [0, 1e-100, 1e70, 2e70], [0, 5e-324, 1, 2], [-1.7e308, 0, 1, 1.7e308]],
+    ids=str,
+)
+def test_rows_of_any_scale_are_told_apart(values, device):
+    X = np.column_stack([values, np.ones(4)])
+    points = open_points(X, None, "euclidean", resources_for(device), 4).points
+    np.testing.assert_array_equal(points.labels(X[::-1].copy()), [3, 2, 1, 0])
+    assert lloyd(points, X[[0, 0, 2, 3]], 5, 0).weights.tolist() == [1, 1, 1, 1]
 
 
 @pytest.mark.parametrize("name", STREAMED | ON_DEVICE)

@@ -37,7 +37,7 @@ def launch_all(d, k, dtype, *, is_weighted=False, is_trusted=True, searches=True
     rounding.is_trusted = lambda device: is_trusted
     X = torch.ones(1, 2 * k, d, dtype=dtype)
     weights = torch.ones(1, 2 * k, dtype=torch.float64) if is_weighted else None
-    opened = rows.open_rows(X, weights, is_weighted, rows.Names("X", 0))
+    opened = rows.open_rows(X, weights, is_weighted, rows.Names(["X"], 0))
     found = passes.Pass(opened, opened.take(slice(k))[None])
     if searches:
         _ = found.sums, found.squared

@@ -13,6 +13,7 @@ import reference
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
+from suremeans import KMeans  # noqa: E402
 from suremeans.backends.gpu import build, groups, passes, rounding  # noqa: E402
 from suremeans.backends.gpu.device import open_device  # noqa: E402
 from suremeans.backends.gpu.kernels.coding import DOUBTFUL  # noqa: E402
@@ -157,3 +158,11 @@ def test_every_kernel_fits_the_chip(capability):
         # Where no product waits on it, ptxas may park a few words so that more programs fit.
         assert kernel["spilled"] <= (0 if kernel["tensor cores"] else 32), kernel
     assert {kernel["name"] for kernel in kernels if kernel["tensor cores"]} >= {"screen", "meet"}
+
+
+def test_a_reversed_side_of_one_and_the_least_weights_are_taken():
+    X = np.arange(6.0)[:, None]
+    model = KMeans(2, init=[[0], [5]], device="cuda").fit(X, sample_weight=np.full(6, 1e-310))
+    model.cluster_centers_ = model.cluster_centers_[:, ::-1]
+    assert model.predict(X).tolist() == [0, 0, 0, 1, 1, 1]
+    assert model.score(X[:1], sample_weight=np.ones(1)[::-1]) == pytest.approx(-1)

@@ -121,7 +121,7 @@ def test_a_stack_gives_what_its_problems_give_alone_in_shared_passes(effort, mon
 
     made, make = [], passes.Pass.__init__
     monkeypatch.setattr(passes.Pass, "__init__", lambda *given: made.append(make(*given)))
-    stack = build.stack_of(on_gpu(X), on_gpu(weights), "euclidean", Threads(1))
+    stack = build.stack_of(on_gpu(X), on_gpu(weights), "euclidean", Threads(1), "abc")
     together = solve_together(
         stack, [replace(settings)] * 3, [*map(np.random.RandomState, range(3))]
     )
@@ -129,3 +129,10 @@ def test_a_stack_gives_what_its_problems_give_alone_in_shared_passes(effort, mon
         np.testing.assert_array_equal(one.centers, other.centers)
         assert one.descent.n_iter == other.descent.n_iter
     assert len(made) <= max(found.descent.n_iter for found in together) + 1
+
+
+def test_an_outlier_does_not_send_the_search_to_the_host(monkeypatch):
+    monkeypatch.delattr(on_device, "_selected")
+    X = np.random.default_rng(0).normal(size=(400, 16)).astype(np.float32)
+    X[7, 3] = 99_999
+    assert fit(X, 20, effort=1).cost < 400 * 16

@@ -36,8 +36,6 @@ def solve(
             raise ValueError(
                 "Size limits need all rows at once. Load them into one array, or map one .npy file."
             )
-        if points.is_on_device:
-            raise ValueError("Size limits are not available on a GPU. Use device='cpu'.")
         limits = Limits.checked(points.shape[0], settings.k, settings.size_min, settings.size_max)
     # The runs of a stream are those on its summary.
     is_once = points.is_streamed or (_is_exact(points, settings) and not limits)

@@ -17,7 +17,7 @@ from suremeans.inputs import on_gpu
 from suremeans.inputs.checks import as_centers, unit_of
 from suremeans.inputs.devices import Place
 from suremeans.inputs.matrices import as_matrix, center_type
-from suremeans.util.errors import INPUT_NAME, SPARSE_ON_GPU, NotFiniteError
+from suremeans.util.errors import INPUT_NAME, SPARSE_ON_GPU
 from suremeans.util.extras import needing_extras
 from suremeans.util.tensors import gpu_of, is_foreign, on_host
 from suremeans.util.threads import Threads
@@ -108,15 +108,11 @@ class StackFitter:
         else:  # a row of no weight stands in
             X = X.new_full((count, 1, d), METRICS[self._metric].is_spherical)
             weights, units = transfer.weights_on(np.zeros((count, 1)), self._device), [0.0] * count
-        try:
-            stack = self._stack(X, weights)
-            settings, rngs = [p.settings for p in group], [p.rng for p in group]
-            solutions = solve_together(self._substitute(stack, X, weights), settings, rngs)
-            labels = stack.labels([found.centers for found in solutions])[:, :n]
-        except NotFiniteError as error:  # which has the problem's place in the stack
-            name, *fault = error.args
-            number = group[int(name.removeprefix("Problem ").partition(":")[0])].number
-            raise NotFiniteError(f"Problem {number}: {INPUT_NAME}", *fault) from None
+        names = [f"Problem {problem.number}: {INPUT_NAME}" for problem in group]
+        stack = self._stack(X, weights, names)
+        settings, rngs = [p.settings for p in group], [p.rng for p in group]
+        solutions = solve_together(self._substitute(stack, X, weights, names), settings, rngs)
+        labels = stack.labels([found.centers for found in solutions])[:, :n]
         labels = labels if self._is_on_gpu else on_host(labels)
 
         fits = []
@@ -145,27 +141,27 @@ class StackFitter:
                 heaviest = on_gpu.heaviest_of(line, extremes)
             units.append(unit := heaviest and unit_of(heaviest))
             if unit not in (0, 1):
-                line /= unit
+                line.copy_(transfer.in_unit(line, unit))
         return weights, units
 
-    def _stack(self, X: Any, weights: Any) -> Any:
+    def _stack(self, X: Any, weights: Any, names: list[str]) -> Any:
         """The rows are followed by weightless copies if it takes those to make k."""
         if (n := X.shape[1]) < (k := self._settings.k):
             padded = transfer.weights_on(np.zeros((len(X), k)), self._device)
             padded[:, :n] = 1 if weights is None else weights
             X, weights = X.repeat(1, math.ceil(k / n), 1)[:, :k].contiguous(), padded
-        return stack_of(X, weights, self._metric, self._threads)
+        return stack_of(X, weights, self._metric, self._threads, names)
 
-    def _substitute(self, stack: Any, X: Any, weights: Any) -> Any:
+    def _substitute(self, stack: Any, X: Any, weights: Any, names: list[str]) -> Any:
         """Where no row counts: the rows at equal weights, or else the diagonal, under cosine."""
         if weights is not None and (idle := _idle(stack)):
             weights = weights.clone()
             weights[idle] = 1
-            stack = self._stack(X, weights)
+            stack = self._stack(X, weights, names)
         if idle := _idle(stack):
             X = X.clone()
             X[idle] = 1
-            stack = self._stack(X, weights)
+            stack = self._stack(X, weights, names)
         return stack
 
 

@@ -208,7 +208,7 @@ class Stack(Protocol):
 
 class Rough(NamedTuple):
     centers: Floats
-    cost: float  # an estimate
+    cost: float  # of the labels that gave them
     is_blurred: bool  # whether rounding hid what sets the clusters apart
 
 

@@ -93,7 +93,7 @@ class Upload:
         if weights is not None:  # first, so that a fault in them wastes no upload
             line = weight_line(weights, self.shape[0], self._device)
             unit = unit_of(heaviest_of(line, transfer.ranges(line[None])[0]))
-            weights = line if unit == 1 else line / unit
+            weights = transfer.in_unit(line, unit)
         rows, name = self._rows(threads), self._found.parts[0].name
         points = points_of(rows, weights, metric, threads, name=name, on_host=not self.is_on_gpu)
         return points, unit

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import RandomState
 
-from suremeans.algorithms.search.plan import NO_DESCENT, Found
+from suremeans.algorithms.search.plan import NO_DESCENT, Found, descent_tol_factor
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.seeding.d_squared import cover
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
@@ -62,8 +62,8 @@ def search_together(
     first, (n, d) = settings[0], stack.problems[0].shape
     above = (first.level or DEFAULT_LEVEL) - DEFAULT_LEVEL
     jobs = list(zip(stack.problems, settings, rngs, strict=True))
-    selects = above >= 0 and first.k <= _MOST_SELECTED << above
-    tol_factor = d * first.k * min(max(0.25, 300 * first.k / n), 3) * 4.0**-above
+    selects = above >= 0 and first.k <= _MOST_SELECTED << above and not monitor.is_late()
+    tol_factor = descent_tol_factor(first.k, d, first.k / n, above)
 
     starts = None
     if selects:

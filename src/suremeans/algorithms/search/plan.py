@@ -59,6 +59,16 @@ def search(points: Resident, task: Task, rng: np.random.RandomState, monitor: Mo
     return Found(centers, found.tol_factor * centers.size / found.centers.size)
 
 
+def descent_tol_factor(k: int, d: int, centers_per_row: float, levels_above: int) -> float:
+    """At the default level and tol, the descent ends once a step gains 0.0025%.
+
+    After Hartigan's moves on small clusters of the rows themselves, later steps add little, and up
+    to 0.03% is as safe.
+    """
+    by_level = (25.0 if levels_above < 0 else 4.0) ** -levels_above
+    return d * k * min(max(0.25, 300 * centers_per_row), 3) * by_level
+
+
 class _Search:
     def __init__(
         self, points: Resident, task: Task, rng: np.random.RandomState, monitor: Monitor
@@ -134,14 +144,8 @@ class _Search:
             self._improve(_Stage(self._points, budget.allowed, True))
 
     def _tol_factor(self, rows: Resident) -> float:
-        """At the default tol, the descent ends once a step gains 0.0025%.
-
-        After Hartigan's moves on small clusters of the rows themselves, later steps add little,
-        and up to 0.03% is as safe.
-        """
-        small = 0 if self._budget.hidden_cost else 300 * self._k / rows.count
-        by_level = (25.0 if self._steps < 0 else 4.0) ** -self._steps
-        return rows.shape[1] * self._k * min(max(0.25, small), 3) * by_level
+        centers_per_row = 0 if self._budget.hidden_cost else self._k / rows.count
+        return descent_tol_factor(self._k, rows.shape[1], centers_per_row, self._steps)
 
     def _stand_in(self, *, in_cells: bool) -> Resident:
         """The rows to search: cells, distinct rows, or the rows themselves."""

@@ -1,7 +1,7 @@
 """Rows on a GPU with the tools that seeding and the search ask for, alone or in a stack."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
@@ -35,20 +35,21 @@ def points_of(
 ) -> GpuPoints:
     """X is a contiguous matrix of floats, and the weights are float64 and known to be valid."""
     weights = None if weights is None else weights[None]
-    return GpuPoints(
-        _opened(X[None], weights, metric, name, first_row), 0, metric, threads, on_host
-    )
+    rows = _opened(X[None], weights, metric, Names([name], first_row))
+    return GpuPoints(rows, 0, metric, threads, on_host)
 
 
-def stack_of(X: Tensor, weights: Tensor | None, metric: str, threads: Threads) -> GpuStack:
+def stack_of(
+    X: Tensor, weights: Tensor | None, metric: str, threads: Threads, names: Sequence[str]
+) -> GpuStack:
     """The same for a tensor of problems by rows by columns."""
-    rows = _opened(X, weights, metric, f"Problem {{problem}}: {INPUT_NAME}", 0)
+    rows = _opened(X, weights, metric, Names(names, 0))
     return GpuStack(rows, [GpuPoints(rows, at, metric, threads, False) for at in range(len(X))])
 
 
-def _opened(X: Tensor, weights: Tensor | None, metric: str, name: str, first_row: int) -> Rows:
+def _opened(X: Tensor, weights: Tensor | None, metric: str, names: Names) -> Rows:
     with working_on(X.device):
-        return open_rows(X, weights, METRICS[metric].is_spherical, Names(name, first_row))
+        return open_rows(X, weights, METRICS[metric].is_spherical, names)
 
 
 class GpuPoints(GpuShard):
@@ -95,7 +96,7 @@ class GpuPoints(GpuShard):
     def summary(self, size: int, rng: np.random.RandomState) -> Resident:
         rows, memo = self.rows, self.memo(self.take(self.distinct(16, rng)))
         masses = rows.weighted(memo.found.squared)[0]
-        weights = rows.weighted(torch.ones_like(masses)[None])[0]
+        weights = rows.masses[0]
         chances = (1 - _BY_DISTANCE) * weights / weights.sum()
         chances += _BY_DISTANCE * (masses / masses.sum()).nan_to_num_(0)
         chances = (size * chances).clamp_(max=1) if size < self.count else weights.sign()
@@ -129,19 +130,29 @@ class GpuStack:
 
     @on_its_device
     def crowd(self, k: int, seeds: Integers, starts: Sequence[Floats] | None) -> StackCrowd:
-        return StackCrowd(self, self._rows, k, seeds, starts and self._joined(starts))
+        joined = self._joined(starts) if starts else None
+        return StackCrowd(self.problems, self._rows, k, seeds, joined)
 
 
 class StackCrowd(RowCrowd):
-    def __init__(self, stack: GpuStack, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._stack = stack
+    """See `protocol.Crowd`."""
+
+    def __init__(
+        self,
+        problems: Sequence[GpuPoints],
+        rows: Rows,
+        k: int,
+        seeds: Integers,
+        starts: Tensor | None,
+    ) -> None:
+        super().__init__(rows, k, seeds, starts)
+        self._mirrors = [points.mirror for points in problems]
 
     @on_its_device
     def found(self, dtype: np.dtype[np.floating]) -> list[Rough]:
         twins, costs, is_blurred = self.finish(TORCH_TYPES[np.dtype(dtype)])
-        parts = zip(self._stack.problems, twins, *to_host(twins, costs, is_blurred), strict=True)
+        parts = zip(self._mirrors, twins, *to_host(twins, costs, is_blurred), strict=True)
         return [
-            Rough(points.mirror.pair(means, twin), float(cost), bool(blurred))
-            for points, twin, means, cost, blurred in parts
+            Rough(mirror.pair(means, twin), float(cost), bool(blurred))
+            for mirror, twin, means, cost, blurred in parts
         ]

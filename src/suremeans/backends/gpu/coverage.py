@@ -83,14 +83,14 @@ class GpuCoverage:
 
     @on_its_device
     def spares(self, most: int) -> Integers:
-        is_spare = self._rows.weighted(torch.ones_like(self._distances)[None])[0] > 0
+        is_spare = self._rows.masses[0] > 0
         is_spare[self.chosen] = False
         return to_host(is_spare.nonzero()[:most, 0])[0]
 
     @on_its_device
     def pool(self) -> tuple[Integers, Floats]:
-        masses = self._rows.weighted(torch.ones_like(self._distances)[None])
-        [weights] = to_host(Groups.by_label(self._owners[None], len(self.chosen)).totals(masses))
+        groups = Groups.by_label(self._owners[None], len(self.chosen))
+        [weights] = to_host(groups.totals(self._rows.masses))
         in_use = np.flatnonzero(weights)
         return np.array(self.chosen, np.uint32)[in_use], weights[in_use]
 
@@ -110,7 +110,7 @@ class _Contest:
 
     def __init__(self, rows: Rows, centers: Tensor, distances: Tensor) -> None:
         self._distances, parts = distances.clone(), []
-        self._weights = rows.weighted(torch.ones_like(distances)[None])[0]
+        self._weights = rows.masses[0]
         for run, squared in rows.squared_distances(centers, _ACCURACY):
             labels, ids = (squared < distances[run, None]).T.nonzero().T
             parts.append((labels, ids + run.start, squared[ids, labels]))

@@ -181,16 +181,18 @@ class RowCrowd(CodedCrowd):
         super().__init__(Coded(rows.codes, rows.halves), weights, centers, own_seeds, sphere)
 
     def finish(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
-        """After one more move: the rows' own means, rough costs, and whether those are blurred."""
+        """After one more move: the rows' own means, their costs, and whether those are blurred."""
         self.move(0.0)
         rows = self._given
         centers, scales = self.centers[..., : rows.values.shape[2]], rows.scales[:, None, None]
         kept = torch.addcdiv(rows.origins[:, None], centers, scales).to(dtype)
         means, _ = self.groups(rows.weights).means(rows.values, rows.factors, rows.weights, kept)
-        costs = 2 * rows.weighted(self.scores).sum(1).double()
-        # What the codes lost, and what float32 loses in a score.
-        blur = rows.weighted(rows.errors.square() + 2.0**-21 * rows.halves).sum(1)
-        return means, costs / rows.scales / rows.scales, ~(blur <= _BLUR * costs)
+        squared = rows.measure(means, self.labels.clamp(min=0))
+        costs = rows.weighted(squared).sum(1)
+        # What the codes lost, and what float32 loses in a score. That is harmless where the row is
+        # near its mean all the same, as an outlier is that has a centre of its own.
+        lost = (rows.errors.square() + 2.0**-21 * rows.halves) / scales[:, 0] / scales[:, 0]
+        return means, costs, ~(rows.weighted(squared.minimum(lost)).sum(1) <= _BLUR * costs)
 
 
 def _as_codes(values: Tensor, width: int) -> Tensor:

@@ -104,10 +104,16 @@ def on_its_device[Method: Callable[..., Any]](method: Method) -> Method:
     return cast(Method, guarded)
 
 
+def host_tensor(values: Any, dtype: Any = None) -> Tensor:
+    """Of the same memory, if PyTorch can take that."""
+    array = np.require(values, dtype, ["C", "A", "W"])
+    # NumPy calls an array contiguous whatever the stride along a side of one.
+    return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
+
+
 def to_device(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
     """A copy. The transfer does not wait for the kernels that are queued."""
-    array = np.require(values, dtype, ["C", "W"])
-    return torch.from_numpy(array).to(device, non_blocking=True, copy=True)
+    return host_tensor(values, dtype).to(device, non_blocking=True, copy=True)
 
 
 def to_host(*tensors: Tensor) -> list[NDArray[Any]]:

@@ -1,7 +1,6 @@
 """Centres live on the host, as the protocol says, and the last few on the device as well."""
 
 from collections import deque
-from typing import cast
 
 import numpy as np
 import torch
@@ -52,9 +51,6 @@ class MirroredMetric:
         self.loss_unit, self.is_spherical = metric.loss_unit, metric.is_spherical
 
     def distances(self, squared: Floats) -> Floats:
-        if isinstance(found := cast(Floats | Tensor, squared), Tensor):
-            seen = (found * self.loss_unit).clamp_(max=2) if self.is_spherical else found.sqrt()
-            return cast(Floats, seen)
         return self._metric.distances(squared)
 
     def project(self, centers: Floats) -> Floats:

@@ -1,13 +1,11 @@
 """One pass of a stack's rows over their centres: exact labels, and all that follows from them."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats
 
 from . import rounding, tiles
@@ -38,7 +36,6 @@ class Pass:
             for dtype in (torch.int32, torch.int32, torch.float32)
         )
         self._notes = self.labels.new_zeros((problems, coding.NOTES.value))
-        self._seen_notes: NDArray[Any] | None = None
         coded, is_trusted = rows.code_centers(centers, self._notes), rounding.is_trusted(device)
         tile = tiles.screen_tile(width, k, generation(device))
         options = tiles.scoring(tile, width, is_trusted)
@@ -67,27 +64,16 @@ class Pass:
                 n, k, skipped, room, words, _SPAN, **scoring,
             )  # fmt: skip
             exact.settle[(problems * lanes // tile["ROWS"],)](
-                rows.values, rows.factors, self.centers, rows.scales, self._notes, self._doubtful,
+                rows.values, rows.factors, self.centers, self._notes, self._doubtful,
                 marks, self.labels, n, d, k, skipped, room, words, lanes, **tile,
             )  # fmt: skip
         if rows.has_zeros:
             self.labels.masked_fill_(rows.is_zero, 0)
 
-    def fetch(self, *tensors: Tensor) -> list[NDArray[Any]]:
-        """Copies on the host. The notes come along, in case the labels could not be decided."""
-        self._seen_notes, *arrays = to_host(self._notes, *tensors)
-        if self._seen_notes[:, coding.OVERFLOWED.value].any():
-            raise ValueError(TOO_LARGE)
-        return arrays
-
-    def require_decided(self) -> None:
-        if self._seen_notes is None:
-            self.fetch()
-
-    def has_ties(self, problem: int) -> bool:
-        self.require_decided()
-        assert self._seen_notes is not None
-        return bool(self._seen_notes[problem, coding.TIED.value])
+    @cached_property
+    def has_ties(self) -> list[bool]:
+        """For each problem, whether any row lies halfway between its nearest centres."""
+        return list(map(bool, self._notes[:, coding.TIED.value].tolist()))
 
     @cached_property
     def groups(self) -> Groups:
@@ -99,7 +85,7 @@ class Pass:
     @cached_property
     def sums(self) -> Sums:
         means, weights = self.means(self.centers)
-        on_host = self.fetch(weights, means)
+        on_host = to_host(weights, means)
         return Sums(on_host[0], on_host[1], means)
 
     @cached_property
@@ -114,7 +100,7 @@ class Pass:
         weights, masses = self.rows.given_weights, self.squared
         if weights is not None:
             masses = (masses * weights).where(weights > 0, 0)
-        return self.fetch(masses.sum(1))[0]
+        return to_host(masses.sum(1))[0]
 
     @cached_property
     def typical_squared_distances(self) -> Floats:
@@ -122,4 +108,4 @@ class Pass:
         octaves, order = (self.squared.view(torch.int64) >> 52).short().sort(stable=True)
         masses = self.rows.weighted((self.squared > 0).double()).gather(1, order)
         middle = drawn(masses, masses.shape[1], masses.new_full((len(masses), 1), 0.5))
-        return self.fetch((octaves.gather(1, middle)[:, 0].long() << 52).view(torch.float64))[0]
+        return to_host((octaves.gather(1, middle)[:, 0].long() << 52).view(torch.float64))[0]

@@ -101,9 +101,7 @@ class GpuShard:
 
     @on_its_device
     def labels(self, centers: Floats) -> Any:
-        memo = self.memo(centers)
-        memo.found.require_decided()
-        return self._returned(memo.labels.clone())
+        return self._returned(self.memo(centers).labels.clone())
 
     @on_its_device
     def nearest(self, centers: Floats) -> Assignment:
@@ -118,9 +116,11 @@ class GpuShard:
         out = torch.empty((self.shape[0], len(centers)), dtype=kind, device=place)
         accuracy = max(torch.finfo(kind).eps / 8, 1e-13)
         for run, squared in rows.squared_distances(self.mirror.on_device(centers), accuracy):
-            out[run] = distances = cast(Tensor, self.metric.distances(cast(Floats, squared))).to(
-                kind
-            )
+            if self.metric.is_spherical:
+                distances = squared.mul_(self.metric.loss_unit).clamp_(max=2).to(kind)
+            else:
+                distances = squared.sqrt_().to(kind)
+            out[run] = distances
             if not distances.max().isfinite():
                 raise ValueError(TOO_LARGE)
         if rows.has_zeros:
@@ -174,7 +174,7 @@ class GpuShard:
         else:
             twin = self.mirror.on_device(centers)
             moved = self.mirror.on_host(twin.index_select(0, to_device(order, self.device)))
-        if not (memo.found.has_ties(memo.place) or self._stacked.has_zeros):
+        if not (memo.found.has_ties[memo.place] or self._stacked.has_zeros):
             order = order if memo.order is None else memo.order[order]
             self._memo = _Memo(moved, memo.found, memo.place, self.mirror, order)
         return moved

@@ -1,7 +1,7 @@
 """The rows of a stack of problems: as the caller gave them, and rounded to float16."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,9 +16,7 @@ from .tiles import MOST_COLUMNS, MOST_TILE_CENTERS, by_coded_rows, by_rows, cdiv
 
 RIGHT_ANGLE = 2.0  # as a squared distance
 _SAMPLE = 255  # rows that set a problem's origin and scale
-_CODED_EXPONENT = (
-    7  # nearly all their values are scaled to below this power of two, or less if many
-)
+_CODED_EXPONENT = 7  # nearly all of their values are scaled to below this power of two
 
 
 class Coded(NamedTuple):
@@ -54,6 +52,15 @@ class Rows:
     @functools.cached_property
     def is_counted(self) -> Tensor | None:
         return None if self.weights is None else self.weights > 0
+
+    @property
+    def masses(self) -> Tensor:
+        """The weights, even if none were given."""
+        return (
+            torch.ones_like(self.halves, dtype=torch.float64)
+            if self.weights is None
+            else self.weights
+        )
 
     @property
     def is_zero(self) -> Tensor:
@@ -146,7 +153,7 @@ def open_rows(X: Tensor, weights: Tensor | None, is_spherical: bool, names: Name
 class Names(NamedTuple):
     """How messages refer to rows."""
 
-    name: str  # in which "{problem}" stands for that number
+    problems: Sequence[str]
     first_row: int
 
 
@@ -202,9 +209,9 @@ def _frames(X: Tensor, factors: Tensor | None, weights: Tensor | None) -> tuple[
     peaks = (sample - origins[:, None]).abs_().amax(2).sort(1).values
     usual = peaks[:, -1 - count // 100]
     exponents = torch.frexp(usual.where(usual > 0, peaks[:, -1])).exponent.long()
-    # The bits of a float64, since a GPU's own power of two is not exact.
-    exponents = (1023 + _CODED_EXPONENT - d.bit_length() // 3 - exponents).clamp_(23, 2023)
-    scales = (exponents << 52).view(torch.float64)
+    wanted = _CODED_EXPONENT - d.bit_length() // 3  # the lengths of wide rows must fit too
+    shifts = (wanted - exponents).clamp_(-1000, 1000)
+    scales = (1023 + shifts << 52).view(torch.float64)  # a GPU's own power of two is not exact
     return origins.contiguous(), scales
 
 
@@ -215,6 +222,6 @@ def _fault(X: Tensor, factors: Tensor | None, names: Names) -> ValueError:
         if len(bad := is_bad.any(1).nonzero()):
             row, column = run.start + int(bad[0]), int(is_bad[int(bad[0])].nonzero()[0])
             problem, own = divmod(row, X.shape[1])
-            name = names.name.replace("{problem}", str(problem))
+            name = names.problems[problem]
             return NotFiniteError(name, names.first_row + own, column, float(rows[row, column]))
     return ValueError(TOO_LARGE if factors is None else TOO_SMALL)

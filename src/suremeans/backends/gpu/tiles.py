@@ -54,7 +54,7 @@ def short_tile(width: int) -> Tile:
     """For a few rows, or a few hundred centres."""
     if width > _HELD_WIDTHS[-1]:
         return Tile(128, 128, 8, 3)
-    return Tile(128, 64, 4, 2) if width <= 128 else Tile(64, 64, 4, 2)
+    return Tile(128, 64, 8, 2) if width <= 128 else Tile(64, 64, 4, 2)
 
 
 @functools.cache
@@ -87,8 +87,8 @@ def by_rows(columns: int, values: int = 2048) -> Options:
 @functools.cache
 def settling(columns: int, words: int) -> Options:
     """Rows by columns, and by words of marks."""
-    tile = by_rows(max(columns, 16), 1024)
-    return {**tile, "WORDS": 4 if words <= 4 else 32 if words <= 64 or columns <= 32 else 128}
+    tile = by_rows(max(columns, 16), 1024 if columns > 32 else 512)
+    return {**tile, "WORDS": 4 if words <= 4 else 32 if words <= 64 or columns <= 64 else 128}
 
 
 @functools.cache

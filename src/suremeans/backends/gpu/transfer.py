@@ -16,7 +16,7 @@ from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats
 
 from .build import GpuPoints, points_of
-from .device import naming_shortage, open_device
+from .device import host_tensor, naming_shortage, open_device
 
 RUN_BYTES = 1 << 24  # the most that is converted on the host at once
 _FLOATS = {2: torch.float16, 4: torch.float32, 8: torch.float64}
@@ -107,8 +107,13 @@ def uploaded(X: Any, device: torch.device, threads: Threads) -> Tensor:
 def weights_on(weights: Any, device: torch.device) -> Tensor:
     """A tensor or a NumPy array, in float64 on the device."""
     if not isinstance(weights, Tensor):
-        weights = torch.from_numpy(np.require(weights, np.float64, ["C", "A", "W"]))
+        weights = host_tensor(weights, np.float64)
     return moved(weights, device, torch.float64)
+
+
+def in_unit(weights: Tensor, unit: float) -> Tensor:
+    """A GPU would multiply by the inverse of a plain number, which may overflow."""
+    return weights if unit in (0, 1) else weights / weights.new_tensor(unit)
 
 
 def host_points(
@@ -136,7 +141,7 @@ def ranges(lines: Tensor) -> Floats:
 def in_kind_of(model: Any, values: Any) -> Any:
     """A tensor or a NumPy array, as an array of the same library and device as this model."""
     if not isinstance(values, Tensor):
-        values = torch.from_numpy(np.require(values, requirements=["C", "A", "W"]))
+        values = host_tensor(values)
     if isinstance(model, Tensor):
         return values.to(model.device)
     values = values.to(open_device(f"cuda:{model.__dlpack_device__()[1]}"))

@@ -10,8 +10,8 @@ LARGEST, LEAST_NORMAL = constexpr(60000.0), constexpr(2.0**-14)
 SURELY_FITS = constexpr(2.0**15)  # a length below which no value is cut down to LARGEST
 
 # Each problem has a line of int32 notes on a pass. The last two hold the bits of a float32.
-DOUBTFUL, TIED, OVERFLOWED, LONGEST, ROUGHNESS = map(constexpr, range(5))
-NOTES = constexpr(8)
+DOUBTFUL, TIED, LONGEST, ROUGHNESS = map(constexpr, range(4))
+NOTES = constexpr(4)
 
 
 @triton.jit

@@ -53,5 +53,6 @@ def read(
     if x.dtype != tl.float64:
         x = x.to(tl.float32)
     if Factors is not None:
-        x = (x.to(tl.float64) * tl.load(Factors + rows, is_row, 0.0)).to(x.dtype)
+        # A plain product would be fused with the next sum, and not rounded as `Rows.take` does.
+        x = tl.fma(x.to(tl.float64), tl.load(Factors + rows, is_row, 0.0), 0.0).to(x.dtype)
     return x.to(tl.float64)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language import constexpr, tensor
 
-from .coding import DOUBTFUL, NOTES, OVERFLOWED, TIED
+from .coding import DOUBTFUL, NOTES, TIED
 from .common import INFINITY, loop, own_places, read
 from .screen import WORD
 
@@ -12,22 +12,53 @@ _NO_CENTER = constexpr(2**30)
 
 
 @triton.jit
+def _differences(
+    X: tensor, Factors: tensor, Centers: tensor, rows: tensor, rivals: tensor, holders: tensor,
+    is_row: tensor, columns: tensor, d: tensor, shrink: tensor,
+) -> tuple[tensor, tensor, tensor]:  # fmt: skip
+    """a - b, x - a and x - b, for row x, rival a and holder b. They are zero where a equals b."""
+    x = read(X, Factors, rows[:, None], columns, d, is_row[:, None]) * shrink
+    a = read(Centers, None, rivals[:, None], columns, d, is_row[:, None]) * shrink
+    b = read(Centers, None, holders[:, None], columns, d, is_row[:, None]) * shrink
+    x = tl.where(a == b, a, x)
+    return a - b, x - a, x - b
+
+
+@triton.jit
+def _normaliser(sizes: tensor) -> tensor:
+    """For each line, a power of two that brings its greatest size to about one."""
+    exponents = tl.max(sizes, 1)[:, None].to(tl.int64, bitcast=True) >> 52
+    return (tl.maximum(2046 - exponents, 1) << 52).to(tl.float64, bitcast=True)
+
+
+@triton.jit
 def _compare(
     X: tensor, Factors: tensor, Centers: tensor, rows: tensor, rivals: tensor, holders: tensor,
-    is_row: tensor, d: tensor, scale: tensor, COLUMNS: constexpr,
+    is_row: tensor, d: tensor, COLUMNS: constexpr,
 ) -> tuple[tensor, tensor]:  # fmt: skip
     """By how much rival a is nearer to row x than holder b, and how much rounding could explain.
 
     That is |x-b|² - |x-a|² = (a-b)·((x-a) + (x-b)), in which the shared terms cancel first.
     """
-    lead = tl.zeros((rows.shape[0], COLUMNS), tl.float64)
-    magnitude, is_row = tl.zeros_like(lead), is_row[:, None]
+    lead, lanes = tl.zeros((rows.shape[0], COLUMNS), tl.float64), tl.arange(0, COLUMNS)[None, :]
+    shrink, apart_scale, toward_scale = 1.0, 1.0, 1.0
+    if X.dtype.element_ty == tl.float64 or Centers.dtype.element_ty == tl.float64:
+        # Products of such values may overflow or underflow, and so may the differences themselves.
+        widest, furthest = lead, lead
+        for start in loop(0, d, COLUMNS):
+            apart, to_a, to_b = _differences(
+                X, Factors, Centers, rows, rivals, holders, is_row, start + lanes, d, 1.0
+            )
+            widest = tl.maximum(widest, tl.abs(apart))
+            furthest = tl.maximum(furthest, tl.abs(to_a) + tl.abs(to_b))
+        shrink = tl.where(tl.max(furthest, 1) < INFINITY, 1.0, 0.25)[:, None]
+        apart_scale, toward_scale = _normaliser(widest), _normaliser(furthest)
+    magnitude = lead
     for start in loop(0, d, COLUMNS):
-        columns = start + tl.arange(0, COLUMNS)[None, :]
-        x = read(X, Factors, rows[:, None], columns, d, is_row)
-        a = read(Centers, None, rivals[:, None], columns, d, is_row)
-        b = read(Centers, None, holders[:, None], columns, d, is_row)
-        apart, to_a, to_b = (a - b) * scale, (x - a) * scale, (x - b) * scale
+        apart, to_a, to_b = _differences(
+            X, Factors, Centers, rows, rivals, holders, is_row, start + lanes, d, shrink
+        )
+        apart, to_a, to_b = apart * apart_scale, to_a * toward_scale, to_b * toward_scale
         lead += apart * (to_a + to_b)
         magnitude += tl.abs(apart) * (tl.abs(to_a) + tl.abs(to_b))
     return tl.sum(lead, 1), tl.sum(magnitude, 1) * (d + 8) * 2.0**-52
@@ -45,13 +76,13 @@ def _pop_first(marks: tensor, at: tensor) -> tuple[tensor, tensor]:
 
 @triton.jit(do_not_specialize=["n", "k", "skipped", "room", "words", "lanes"])
 def settle(
-    X: tensor, Factors: tensor, Centers: tensor, Scales: tensor, Notes: tensor, Doubtful: tensor,
+    X: tensor, Factors: tensor, Centers: tensor, Notes: tensor, Doubtful: tensor,
     Marks: tensor, Labels: tensor, n: tensor, d: tensor, k: tensor, skipped: tensor, room: tensor,
     words: tensor, lanes: tensor, ROWS: constexpr, COLUMNS: constexpr, WORDS: constexpr,
 ) -> None:  # fmt: skip
     """Give each marked row its nearest candidate, the first on a tie, `lanes` rows at a time."""
     problem, own = own_places(lanes, ROWS)
-    notes, scale = Notes + problem * NOTES, tl.load(Scales + problem)
+    notes = Notes + problem * NOTES
     count = tl.minimum(room, tl.load(notes + DOUBTFUL) - skipped)
     for done in loop(0, count - tl.min(own), lanes):
         places = done + own
@@ -59,7 +90,7 @@ def settle(
         rows = problem * n + tl.load(Doubtful + problem * n + skipped + places, is_listed, 0)
         lines = Marks + (problem * room + places) * words
         holders = tl.full((ROWS,), _NO_CENTER, tl.int32)
-        is_tied, has_overflowed = holders < 0, holders < 0
+        is_tied = holders < 0
         for start in loop(0, words, WORDS):
             at = start + tl.arange(0, WORDS)[None, :]
             marks = tl.load(lines[:, None] + at, is_listed[:, None] & (at < words), 0)
@@ -70,16 +101,14 @@ def settle(
                 if tl.max(is_contested.to(tl.int32)) > 0:
                     lead, rounding = _compare(
                         X, Factors, Centers, rows, problem * k + rivals, problem * k + holders,
-                        is_contested, d, scale, COLUMNS,
+                        is_contested, d, COLUMNS,
                     )  # fmt: skip
                     wins |= lead > rounding
                     is_tied |= is_contested & (tl.abs(lead) <= rounding)
-                    has_overflowed |= ~(rounding < INFINITY)
                 holders = tl.where(wins, rivals, holders)
                 rivals, marks = _pop_first(marks, at)
         tl.store(Labels + rows, holders, holders < _NO_CENTER)
         tl.store(notes + TIED + 0 * own, 1, is_tied)
-        tl.store(notes + OVERFLOWED + 0 * own, 1, has_overflowed)
 
 
 @triton.jit(do_not_specialize=["count", "n", "k"])

@@ -158,11 +158,15 @@ def is_nearer(
     nearer = Cell(distance < held)
     clear = abs(distance - held) > held * rounding + SMALLEST
     with v.when(~(clear & (distance < 1e308))):
-        nearer.value = _breaks_tie(rows.row(i), centers.row(j), centers.row(holder), rounding)
+        # Huge values must shrink before they are subtracted, but the tiniest would vanish.
+        shrink = v.where(distance < 1e308, v.constant(1, v.F64), 0.25)
+        shrink = v.where(held < 1e308, shrink, 0.25)
+        points = rows.row(i), centers.row(j), centers.row(holder)
+        nearer.value = _breaks_tie(*points, rounding, shrink)
     return nearer.value
 
 
-def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Value:
+def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value, shrink: Value) -> Value:
     """Whether centre a is nearer to row x than holder b, when the distances are too close to tell.
 
     It takes the sign of |x-b|² - |x-a|² = (a-b)·((x-a) + (x-b)), where shared terms cancel first.
@@ -171,7 +175,7 @@ def _breaks_tie(row: Array, center: Array, holder: Array, rounding: Value) -> Va
 
     def factors() -> Iterator[tuple[Value, Value, Value]]:
         for column, lanes in v.sweep(row.shape[0], WIDTHS[1:]):
-            x, a, b = (p.load(column, lanes).to(v.F64) * 0.25 for p in (row, center, holder))
+            x, a, b = (p.load(column, lanes).to(v.F64) * shrink for p in (row, center, holder))
             yield a - b, (x - a) + (x - b), abs(x - a) + abs(x - b)
 
     widest, furthest = Cell(v.constant(SMALLEST, v.F64)), Cell(v.constant(SMALLEST, v.F64))
