@@ -5,6 +5,7 @@ import numpy as np
 from suremeans.util.arrays import squared_lengths
 from suremeans.util.types import Floats
 
+from .kernels.assign.panel import aligned
 from .kernels.search.hartigan import (
     CHANGED,
     COUNT,
@@ -37,7 +38,7 @@ def clusters_of(screens: Screens, means: Floats, weights: Floats, deficit: Float
         stats[:, SQUARED] = squared_lengths(means)
         return SparseMeans(means, stats, np.zeros(1), curvature)
     origin = screens.origin.astype(means.dtype)
-    return DenseMeans(means, stats, np.empty_like(origin), curvature, origin, screens.scale)
+    return branch(DenseMeans(means, stats, origin, curvature, origin, screens.scale))
 
 
 def deficit_of(scatter: Floats, weights: Floats) -> Floats:
@@ -57,7 +58,13 @@ def _scatter(stats: Floats) -> Floats:
 def branch(clusters: DenseMeans) -> DenseMeans:
     """A copy, in which one thread can make moves that the others do not see."""
     values, stats, staged, *frame = clusters
-    return DenseMeans(values.copy(), stats.copy(), staged.copy(), *frame)
+    return DenseMeans(_aligned_copy(values), stats.copy(), _aligned_copy(staged), *frame)
+
+
+def _aligned_copy(values: Floats) -> Floats:
+    copy = aligned(values.shape, values.dtype)
+    copy[:] = values
+    return copy
 
 
 def rejoin(clusters: DenseMeans, branches: list[DenseMeans]) -> float:
