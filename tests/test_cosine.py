@@ -207,7 +207,7 @@ def test_projecting_twice_changes_nothing(dtype, d):
 @each_store
 def test_no_normalised_copy_is_made(store):
     X = store(directions(40_000, 64))
-    model = cosine(5, max_iter=2, n_threads=1).fit(X)
+    model = cosine(5, effort=1, max_iter=2, n_threads=1).fit(X)
     tracemalloc.start()
     model.fit(X)
     peak = tracemalloc.get_traced_memory()[1]

@@ -111,7 +111,7 @@ def test_bool_and_memory_maps(tmp_path):
 def test_the_data_is_never_copied_whole(name):
     plain = small_integers(150_000)
     X = STORAGES[name](plain)
-    model = KMeans(5, random_state=0, max_iter=2, n_threads=1).fit(X)
+    model = KMeans(5, random_state=0, effort=1, max_iter=2, n_threads=1).fit(X)
     tracemalloc.start()
     model.fit(X)
     peak = tracemalloc.get_traced_memory()[1]

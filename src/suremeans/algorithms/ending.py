@@ -8,7 +8,7 @@ import numpy as np
 
 from suremeans.algorithms.lloyd import Descent, Steps, assign, completed, descending
 from suremeans.algorithms.settings import Settings
-from suremeans.backends.protocol import Clusters, OnDevice, Points, Stack
+from suremeans.backends.protocol import Clusters, Points, Stack
 from suremeans.progress import Monitor, Progress
 from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
@@ -57,11 +57,7 @@ def finish_together(
                 found[at], asked[at] = end.value, end.value.centers
                 del running[at]
         stack.prepare(asked)
-    return [_kept(found[at], points) for at, points in enumerate(stack.problems)]
-
-
-def _kept(found: Solution, points: OnDevice) -> Solution:
-    return replace(found, descent=replace(found.descent, centers=points.kept(found.centers)))
+    return [found[at] for at in range(len(starts))]
 
 
 def _finishing(

@@ -1,9 +1,8 @@
 """A whole fit: find a start that suits the rows, finish it, and keep the best of several runs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import RandomState
@@ -11,7 +10,7 @@ from numpy.random import RandomState
 from suremeans.algorithms.allocation import summary_rows
 from suremeans.algorithms.ending import Solution, finish, finish_together
 from suremeans.algorithms.search.on_device import search_together
-from suremeans.algorithms.search.plan import NO_DESCENT, Task, search
+from suremeans.algorithms.search.plan import NO_DESCENT, Found, Task, search
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.algorithms.sizes.start import final_tol_factor, limited_start
@@ -44,14 +43,16 @@ def solve(
 
     def run() -> Solution:
         monitor.report("start", math.nan, 0)
-        if points.is_streamed:
-            found = _no_worse(partial(_run_streamed, points), points, settings, rng, monitor)
-        elif points.is_on_device:
+        if points.is_on_device:
             [found] = solve_together(points.stack, [settings], [rng], monitor)
+        elif points.is_streamed:
+            start = _Start(points, settings)
+            found = start.or_better(_run_streamed(points, start.settings, rng, monitor), monitor)
         elif limits:
             found = _run_within(limits, points, settings, rng, monitor)
         else:
-            found = _no_worse(lambda *job: _run(points, *job)[1], points, settings, rng, monitor)
+            start = _Start(points, settings)
+            found = start.or_better(_run(points, start.settings, rng, monitor)[1], monitor)
         monitor.report("done", found.cost, 1, found.descent.n_iter - 1)
         return found
 
@@ -70,23 +71,22 @@ def _because(found: Solution, reason: StopReason) -> Solution:
     return replace(found, descent=replace(found.descent, stop_reason=reason))
 
 
-def _no_worse(
-    run: Callable[[Settings, RandomState, Monitor], Solution],
-    points: Points,
-    settings: Settings,
-    rng: RandomState,
-    monitor: Monitor,
-) -> Solution:
-    """A search on a stand-in for the rows can spoil given centres. Plain descent cannot."""
-    if isinstance(settings.init, str) or settings.level is None:
-        return run(settings, rng, monitor)
-    given = points.metric.project(settings.init())
-    limit = points.cost(given)
-    found = run(replace(settings, init=given.copy), rng, monitor)
-    if found.cost <= limit:
-        return found
-    # A named start has the clusters numbered by weight, as they are after a search.
-    return finish(points, given, replace(settings, init="random", effort="textbook"), monitor)
+class _Start:
+    """A search may spoil given centres, on a stand-in or by untested moves. A descent cannot."""
+
+    def __init__(self, points: Points, settings: Settings) -> None:
+        self._points, self.settings, self._cost = points, settings, math.inf
+        if callable(settings.init) and settings.level is not None:
+            self._centers = points.metric.project(settings.init())
+            self._cost = points.cost(self._centers)
+            self.settings = replace(settings, init=self._centers.copy)
+
+    def or_better(self, found: Solution, monitor: Monitor) -> Solution:
+        if not found.cost > self._cost:
+            return found
+        # A named start has the clusters numbered by weight, as they are after a search.
+        plain = replace(self.settings, init="random", effort="textbook")
+        return finish(self._points, self._centers, plain, monitor)
 
 
 def _truly_stopped(found: Solution, tol_factor: float) -> Solution:
@@ -136,18 +136,21 @@ def solve_together(
         in_time = replace(settings, time_limit=clock.seconds_left())
         return solve(rows, in_time, rng, _as_search(clock, share=0.5)).centers
 
+    starts = list(map(_Start, stack.problems, settings, strict=True))
+    settings = [start.settings for start in starts]
     if settings[0].level is None:
-        starts = list(map(starting_centers, stack.problems, settings, rngs, strict=True))
-        return finish_together(stack, starts, settings, clock)
-    starts, factors = map(
-        list, zip(*search_together(stack, settings, rngs, clock, solver), strict=True)
-    )
-    settings = [
-        replace(own, tol=own.tol * factor) for own, factor in zip(settings, factors, strict=True)
-    ]
-    return list(
-        map(_truly_stopped, finish_together(stack, starts, settings, clock), factors, strict=True)
-    )
+        jobs = zip(stack.problems, settings, rngs, strict=True)
+        found = [Found(starting_centers(*job), tol_factor=1) for job in jobs]
+    else:
+        found = search_together(stack, settings, rngs, clock, solver)
+    pairs = zip(settings, found, strict=True)
+    settings = [replace(own, tol=own.tol * factor) for own, (_, factor) in pairs]
+    ends = finish_together(stack, [centers for centers, _ in found], settings, clock)
+    solutions = []
+    for rows, start, (_, factor), end in zip(stack.problems, starts, found, ends, strict=True):
+        end = start.or_better(_truly_stopped(end, factor), clock)
+        solutions.append(replace(end, descent=replace(end.descent, centers=rows.kept(end.centers))))
+    return solutions
 
 
 def _run_within(

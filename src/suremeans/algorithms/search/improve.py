@@ -56,9 +56,7 @@ class Improver:
         idle_cycles, before = 0, math.inf
         while True:
             end = min(until, budget.spent + cycle)
-            if (
-                not self._rows.has_uneven_weights
-            ):  # one wrong move of a heavy row could not be mended
+            if not self._rows.has_uneven_weights:  # a heavy row's wrong move is hard to mend
                 self._anneal(budget.spent + self._annealing_share(end - budget.spent), heat)
             is_clear = self._swap(end)
             idle_cycles = 0 if self._best_cost < before * (1 - 1e-7) else idle_cycles + 1

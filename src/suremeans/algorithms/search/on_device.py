@@ -24,7 +24,7 @@ from suremeans.progress import Monitor
 from suremeans.util.types import Floats, Integers
 
 # Fits the weighted means on the host.
-Solver = Callable[[Resident, Settings, RandomState], Floats]
+type Solver = Callable[[Resident, Settings, RandomState], Floats]
 
 
 class Level(NamedTuple):
@@ -76,14 +76,13 @@ def search_together(
     moved = _moved(stack, first, seeds, starts, monitor, swaps=not selects)
     monitor.report("search", sum(rough.cost for rough in moved), 0.9)
 
-    if starts and not isinstance(first.init, str):
-        moved = _no_worse_than(starts, moved, stack)
-
     found = []
-    for number, (job, rough) in enumerate(zip(jobs, moved, strict=True)):
-        if rough.is_blurred:
-            centers = starts[number] if selects and starts else _selected(*job, solver)
-            found.append(Found(centers, tol_factor))
+    for number, ((rows, own, rng), rough) in enumerate(zip(jobs, moved, strict=True)):
+        if selects and starts:
+            is_better = rough.cost < rows.cost(starts[number])
+            found.append(Found(rough.centers if is_better else starts[number], tol_factor))
+        elif rough.is_blurred:
+            found.append(Found(_selected(rows, own, rng, solver), tol_factor))
         else:
             found.append(Found(rough.centers, tol_factor if above >= 0 else NO_DESCENT))
     return found
@@ -109,21 +108,6 @@ def _moved(
             break
         crowd.step(_CAUTION * (swaps and step < steps - _CALM_STEPS))
     return crowd.found(settings.dtype)
-
-
-def _no_worse_than(starts: list[Floats], moved: list[Rough], stack: Stack) -> list[Rough]:
-    """Untested moves can spoil centres that were good already."""
-
-    def measured(centers: list[Floats]) -> list[Rough]:
-        centers = [
-            rows.metric.project(own) for rows, own in zip(stack.problems, centers, strict=True)
-        ]
-        stack.prepare(centers)
-        pairs = zip(stack.problems, centers, strict=True)
-        return [Rough(own, rows.cost(own), is_blurred=False) for rows, own in pairs]
-
-    pairs = zip(measured(starts), measured([rough.centers for rough in moved]), strict=True)
-    return [min(pair, key=lambda rough: rough.cost) for pair in pairs]
 
 
 def _oversampled(settings: Settings) -> int:

@@ -62,7 +62,7 @@ def branch(clusters: DenseMeans) -> DenseMeans:
 
 
 def _aligned_copy(values: Floats) -> Floats:
-    copy = aligned(values.shape, values.dtype)
+    copy: Floats = aligned(values.shape, values.dtype)
     copy[:] = values
     return copy
 
