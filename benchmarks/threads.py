@@ -27,13 +27,12 @@ def measure(name, workloads):
     results = {}
     for workload in (workload for workload in workloads if suited([name], workload)):
         X, k = WORKLOADS[workload]()
-        call, medians = fit(name, X, k, seed=0), []
-        centers = call()
+        centers, medians = fit(name, X, k, seed=0)(), []
         for count in COUNTS:
             seconds = []
             with threadpool_limits(count):
                 while len(seconds) < 7 and sum(seconds) < ENOUGH_SECONDS:
-                    start = time.perf_counter()
+                    call, start = fit(name, X, k, seed=0), time.perf_counter()
                     call()
                     seconds.append(time.perf_counter() - start)
             medians.append(statistics.median(seconds))
