@@ -15,6 +15,7 @@ from suremeans.inputs.tables.dialect import SPACES, Dialect, find_dialect, reade
 from suremeans.inputs.tables.encoding import encoding_notes, find_encoding, opened
 from suremeans.inputs.tables.layout import Block, Grid, Reading
 from suremeans.inputs.tables.table import Style, Table
+from suremeans.util.arrays import slices
 
 _HEAD_CHARACTERS = 1 << 22
 _HEAD_LINES = 2000
@@ -66,10 +67,12 @@ def _read_regular(text: str, dialect: Dialect) -> Block | None:
         return None
     names = list(map(str, range(dialect.width)))
     # Polars takes the width from the first line, and would pass over empty lines before it.
-    header = dialect.separator.join(names) + "\n"
+    data = io.BytesIO()
+    data.write(f"{dialect.separator.join(names)}\n".encode())
+    data.writelines(text[run].encode() for run in slices(len(text)))  # one copy, and not two
     try:
         frame = pl.read_csv(
-            (header + text).encode(),
+            data.getvalue(),
             has_header=False,
             separator=dialect.separator,
             schema=dict.fromkeys(names, pl.String),

@@ -13,7 +13,7 @@ import chardet
 from suremeans.inputs.paths import InputFile
 from suremeans.util.text import quoted
 
-_BLOCK = 1 << 20
+_SKIMMED, _SAMPLED = 1 << 15, 1 << 20  # bytes: at a time up to the first accent, and from there on
 _WORD = rb"[A-Za-z\x80-\xff][@-\xff]*"  # the second byte of an Asian letter may be ASCII
 _IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC
 # A few accents fit many code pages, so that of Western Windows, the commonest, has a head start.
@@ -61,8 +61,9 @@ def _guess(file: InputFile) -> str:
         if not declared and b"\0" in start:
             raise ValueError(f"{file.name} is not CSV, Excel, Parquet, ARFF, .npy or .npz.")
         stream.seek(0)
-        blocks = iter(lambda: stream.read(_BLOCK) + stream.readline(_BLOCK), b"")
-        return _code_page(next(itertools.filterfalse(bytes.isascii, blocks), b""))
+        blocks = iter(lambda: stream.read(_SKIMMED) + stream.readline(_SAMPLED), b"")
+        first = next(itertools.filterfalse(bytes.isascii, blocks), b"")
+        return _code_page(first + stream.read(_SAMPLED) + stream.readline(_SAMPLED))
 
 
 def _code_page(raw: bytes) -> str:
