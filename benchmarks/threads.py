@@ -16,16 +16,20 @@ from threadpoolctl import threadpool_limits
 from workloads import WORKLOADS
 
 NAMES = ["table", "grid", "pixels", "heavy_tails", "patches", "noise", "text"]
-CONTENDERS = ["suremeans", "scikit-learn", "e-means 5"]
+PEERS = ["scikit-learn", "e-means 5"]
 COUNTS = [count for count in (1, 2, 4, 8, 16, 32, 64) if count <= os.cpu_count()]
 ENOUGH_SECONDS = 0.4  # no further repeat is started after this much
+
+
+def contenders(workload):
+    return ["suremeans", *suited(PEERS, workload)]
 
 
 def measure(name, workloads):
     """For each workload, the median seconds on each number of threads, and the cost."""
     warnings.simplefilter("ignore")
     results = {}
-    for workload in (workload for workload in workloads if suited([name], workload)):
+    for workload in (workload for workload in workloads if name in contenders(workload)):
         X, k = WORKLOADS[workload]()
         centers, medians = fit(name, X, k, seed=0)(), []
         for count in COUNTS:
@@ -42,13 +46,13 @@ def measure(name, workloads):
 
 def main(workloads):
     results = {}
-    for name in CONTENDERS:  # each in its own process, so that thread pools cannot interfere
+    for name in "suremeans", *PEERS:  # each in its own process, so thread pools cannot interfere
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             results[name] = pool.apply(measure, (name, workloads))
     row("Workload", "Library", *map(str, COUNTS), "Cost")
     for workload in workloads:
         ours = results["suremeans"][workload][1]
-        for name in suited(CONTENDERS, workload):
+        for name in contenders(workload):
             seconds, theirs = results[name][workload]
             row(workload, name, *map(milliseconds, seconds), f"{theirs / ours - 1:+.2%}")
 
