@@ -20,9 +20,13 @@ from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canon
 
 MOST_ROWS = 2**32 - 1  # row numbers are uint32
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_NUMBERS = np.arange(1 << 16, dtype=np.uint32)  # not read-only, or kernels would compile twice
 
 
 def numbered(start: int, stop: int) -> Integers:
+    """Never write to these. Short passes share them, since making them would take a twentieth."""
+    if stop <= len(_NUMBERS):
+        return _NUMBERS[start:stop]
     return np.arange(start, stop, dtype=np.uint32)
 
 

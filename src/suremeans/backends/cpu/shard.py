@@ -79,9 +79,10 @@ class Shard:
 
     def spaced_ids(self, most: int) -> Integers:
         """Evenly spaced rows of positive weight."""
-        counted = np.flatnonzero(self.weights) if self.count < self.shape[0] else range(self.count)
         step = -(-self.count // most)
-        return np.array(counted[step // 2 :: step], np.uint32)
+        if self.count == self.shape[0]:
+            return np.arange(step // 2, self.count, step, dtype=np.uint32)
+        return np.flatnonzero(self.weights)[step // 2 :: step].astype(np.uint32)
 
     def release(self) -> None:
         self._memo: _Memo | None = None
