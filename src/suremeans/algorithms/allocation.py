@@ -3,7 +3,8 @@
 import bisect
 from dataclasses import replace
 
-from suremeans.algorithms.search.stand_ins import MOST_NARROW, cell_count
+from suremeans.algorithms.search.levels import LEVELS
+from suremeans.algorithms.search.plan import MOST_NARROW, cell_count
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Effort, Settings, share_of_search
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
@@ -29,7 +30,7 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     in_limits = (n * _LIMITED_BYTES_PER_ROW + in_edges) * settings.limits_sizes
     if (level := settings.level) is None:
         return centers + max(n * memory.PASS_BYTES_PER_ROW, in_limits) + in_bounds
-    cells = cell_count(rows.k, rows.width, level)
+    cells = cell_count(rows.k, rows.width, LEVELS[level])
     is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
     in_cells = 64 * cells * rows.width * (is_dense and n >= 4 * cells)
     # A brief search may end on a large sample, which is a copy.

@@ -174,7 +174,7 @@ def _affordable(
     """
     if time_limit is None:
         return points
-    share = 0.5e9 * time_limit / sum(points.timings(k).partition for k in ks)
+    share = 0.5e9 * time_limit / sum(points.timings(k).whole_step for k in ks)
     size = int(max(min(share, 1) * points.count, 16 * ks[-1], 4 * SILHOUETTE_ROWS))
     sample = points.subsets.sample(size, rng) if size < points.count / 2 else points
     return sample if sample.count >= ks[-1] else points

@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from suremeans.algorithms.allocation import summary_rows
 from suremeans.algorithms.ending import Solution, finish, finish_together
 from suremeans.algorithms.search.on_device import search_together
-from suremeans.algorithms.search.plan import NO_DESCENT, Found, Task, search
+from suremeans.algorithms.search.stages import NO_DESCENT, Found, search
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
 from suremeans.algorithms.sizes.start import final_tol_factor, limited_start
@@ -104,21 +104,14 @@ def _run(
     rows: Resident, settings: Settings, rng: RandomState, monitor: Monitor
 ) -> tuple[Floats, Solution]:
     """The start of a fit without limits, and its end."""
-    k, init, level = settings.k, settings.init, settings.level
     rows.release()
-
-    def start(part: Resident, k: int, rng: RandomState, quick: bool = False) -> Floats:
-        seeding = "vanilla" if quick and init == "k-means++" else init
-        return starting_centers(part, replace(settings, k=k, init=seeding), rng)
-
     if _is_exact(rows, settings):
-        found = finish(rows, centers := rows.optimal_centers(k, settings.dtype), settings, monitor)
-        return centers, _because(found, "optimal")
-    if level is None:
-        centers, tol_factor = start(rows, k, rng), 1.0
+        centers = rows.optimal_centers(settings.k, settings.dtype)
+        return centers, _because(finish(rows, centers, settings, monitor), "optimal")
+    if settings.level is None:
+        centers, tol_factor = starting_centers(rows, settings, rng), 1.0
     else:
-        task = Task(k, settings.dtype, start, level, settings.max_iter, isinstance(init, str))
-        centers, tol_factor = search(rows, task, rng, monitor)
+        centers, tol_factor = search(rows, settings, rng, monitor)
     found = finish(rows, centers, replace(settings, tol=settings.tol * tol_factor), monitor)
     return centers, _truly_stopped(found, tol_factor)
 

@@ -100,9 +100,9 @@ class Streamed(Points, Protocol):
 class Timings(NamedTuple):
     """Nanoseconds on a model machine. No plan looks at a clock, so a seed fixes the result."""
 
-    distance: float  # one exact distance
     search: float  # finding one row's nearest centre
-    partition: float  # making a `Partition`
+    visit: float  # one row's part in one sweep of a `Breeder`
+    whole_step: float  # one Lloyd step on all rows, with nothing known from the last
     limited_step: float  # one Lloyd step within size limits
 
 
@@ -151,9 +151,6 @@ class Resident(Seedable, Protocol):
     def release(self) -> None:
         """Drop what is remembered about earlier centres."""
 
-    def batch_means(self, ids: PerRow, centers: Floats) -> Floats:
-        """The centres after one Lloyd step on these rows, which count once each."""
-
     def optimal_centers(self, k: int, dtype: np.dtype[np.floating]) -> Floats:
         """The best k centres, for rows of one column."""
 
@@ -164,10 +161,11 @@ class Resident(Seedable, Protocol):
 
     def grouping(self, assignment: Assignment, k: int) -> Grouping: ...
 
-    def partition(
-        self, centers: Floats, sizes: Floats, spend: Callable[[float], None]
-    ) -> Partition:
-        """`sizes` are the clusters' last known sizes, and `spend` is told of all work done."""
+    def breeder(self, k: int) -> Breeder:
+        """It holds dense copies of the rows, which must be more than k."""
+
+    def rough_clusters(self, room: int, rng: RandomState) -> RoughClusters:
+        """With room for this many clusters, of which none is open yet."""
 
     def limited(self, limits: Limits, prices: Floats, is_late: Callable[[], bool]) -> Limited: ...
 
@@ -326,34 +324,64 @@ class Grouping(Protocol):
         """Rows with their own weights, of which each cluster and landmark gets its exact share."""
 
 
-class Partition(Protocol):
-    """Clusters that improve as single rows move between them, and can undo a change."""
+class Brood(NamedTuple):
+    members: Floats  # sets of k centres, in the breeder's own form
+    costs: Floats
+    nanoseconds: float  # of work, as in `Timings`
 
-    cost: float
-    spacing: float  # the typical share by which a row's next centre is dearer than the one before
+
+class Breeder(Protocol):
+    """Makes many tries at k clusters of a few rows, side by side.
+
+    A try pools the centres of its parents with some D² draws, merges the cheapest pairs of clusters
+    until k are left, and then makes Hartigan's moves.
+    """
+
+    def adopt(self, centers: Floats) -> Floats:
+        """Sets of centres as members of a brood."""
+
+    def centers(self, members: Floats) -> Floats:
+        """The reverse, in float64."""
+
+    def brood(self, parents: Floats, recipes: Integers, to_beat: float) -> Brood:
+        """A try for each recipe. One that cannot get below `to_beat` is left unfinished.
+
+        A recipe is the numbers of two parents, or -1 for none; how many to draw; and a seed.
+        """
+
+
+class RoughClusters(Protocol):
+    """Clusters whose rows make Hartigan's moves a batch at a time, by rounded distances.
+
+    Clusters are numbered among those that are open.
+    """
 
     @property
-    def labels(self) -> PerRow: ...
+    def count(self) -> int: ...
 
-    @property
-    def sizes(self) -> Floats:
-        """The clusters' weights, in rows of average weight."""
+    def start(self, centers: Floats) -> None:
+        """Open the first clusters on these centres."""
 
-    def means(self, labels: PerRow, dtype: np.dtype[np.floating]) -> Floats: ...
+    def open(self, count: int) -> None:
+        """Open up to this many on rows, drawn by their cost or at first by their weight."""
 
-    def sweep(self, heat: float = 0.0) -> float:
-        """Move rows to clusters that are cheaper, or dearer by up to `heat`. Returns the gain."""
+    def close(self, closed: Integers, second_choices: Integers) -> None:
+        """A row that knows no open cluster goes to its own cluster's second choice."""
+
+    def step(self, count: int, meets_all: bool, stirred: float, momentum: float) -> None:
+        """Visit this many rows, or all. Unless they meet all centres, they meet those nearby.
+
+        About the share `stirred` of them move although that costs a little.
+        """
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
-        """For each cluster: its cost, what removing it would add, and where its rows would go."""
+        """For each cluster: its cost, what closing it would add, and where its rows would go."""
 
-    def swap(self, removed: Integers, split: Integers, depths: Floats) -> None:
-        """Restart each removed centre in a cluster, on the row at that depth of its cost."""
+    def means(self, dtype: Any) -> tuple[Floats, Floats]:
+        """And the clusters' weights."""
 
-    def keep(self) -> None:
-        """Make this the state that `undo` returns to."""
-
-    def undo(self) -> None: ...
+    def is_blurred(self, cost: float) -> bool:
+        """Whether rounding hides what sets apart clusters that have this cost."""
 
 
 class Limited(Points, Protocol):

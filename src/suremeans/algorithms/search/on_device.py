@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import RandomState
 
-from suremeans.algorithms.search.plan import NO_DESCENT, Found, descent_tol_factor
+from suremeans.algorithms.search.stages import NO_DESCENT, Found
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.seeding.d_squared import cover
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings
@@ -86,6 +86,11 @@ def search_together(
         else:
             found.append(Found(rough.centers, tol_factor if above >= 0 else NO_DESCENT))
     return found
+
+
+def descent_tol_factor(k: int, d: int, centers_per_row: float, levels_above: int) -> float:
+    by_level = (25.0 if levels_above < 0 else 4.0) ** -levels_above
+    return d * k * min(max(0.25, 300 * centers_per_row), 3) * by_level
 
 
 def _moved(

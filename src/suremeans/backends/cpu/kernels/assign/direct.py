@@ -5,6 +5,7 @@ distance and not to the length of the rows, so few rows need a recheck even on a
 """
 
 import math
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,38 @@ from .panel import (
 
 _MOST_NARROW = 4
 SORTED_LANES = 16
+
+
+def _tile_size(values: Array) -> int:
+    return max(1, TARGET.float_tile * 4 // values.itemsize)
+
+
+def score_tiles(
+    columns: Array, center_at: Callable[[Value], Array], count: Value, scores: Array
+) -> Iterator[None]:
+    """Write the squared distances from a panel to `count` centres. It yields before each tile."""
+    tile = _tile_size(columns)
+    # A part-filled tile takes as long as a full one, so some tiles take one extra centre.
+    in_wider = (count & (tile - 1)) * (tile + 1)
+    in_wider = v.where(in_wider <= count, in_wider, 0)
+    for first, last, width in (0, in_wider, tile + 1), (in_wider, count, tile):
+        for start in v.loop(first, last, width):
+            yield
+            positions = [v.minimum(start + offset, count - 1) for offset in range(width)]
+            sums = tile_of(columns, [center_at(at) for at in positions])
+            for position, total in zip(positions, sums, strict=True):
+                scores[position, 0] = total
+
+
+def tile_of(columns: Array, centers: list[Array]) -> list[Value]:
+    """The squared distances from a panel's rows to each of a few centres."""
+    sums = [Cell(v.constant(0, columns.kind, PANEL)) for _ in centers]
+    for column in v.loop(0, columns.shape[0]):
+        values = columns.load((column, 0), PANEL)
+        for total, center in zip(sums, centers, strict=True):
+            gap = values - center[column]
+            total.value = v.in_order(v.multiply_add(gap, gap, total.value))
+    return [total.value for total in sums]
 
 
 class DirectScreen(NamedTuple):
@@ -70,28 +103,13 @@ class DirectScreen(NamedTuple):
     def scores(self, incoming: Incoming, panel: Panel, listed: Array) -> Scores:
         if self.narrow:
             return self._narrow_scores(panel, listed)
-        tile, count = max(1, TARGET.float_tile * 4 // self.centers.itemsize), listed.shape[0]
-        lookahead = Lookahead(incoming.rows, incoming.at, incoming.first, count // tile + 1)
-        # A part-filled tile takes as long as a full one, so some tiles take one extra centre.
-        in_wider = (count & (tile - 1)) * (tile + 1)
-        in_wider = v.where(in_wider <= count, in_wider, 0)
-        for first, last, width in (0, in_wider, tile + 1), (in_wider, count, tile):
-            for start in v.loop(first, last, width):
-                lookahead.step()
-                positions = [v.minimum(start + offset, count - 1) for offset in range(width)]
-                sums = self._tile(panel, [self.centers.row(listed[at]) for at in positions])
-                for position, total in zip(positions, sums, strict=True):
-                    panel.scores[position, 0] = total
-        return stored_scores(panel, listed.shape[0])
-
-    def _tile(self, panel: Panel, centers: list[Array]) -> list[Value]:
-        sums = [Cell(v.constant(0, self.centers.kind, PANEL)) for _ in centers]
-        for column in v.loop(0, self.centers.shape[1]):
-            values = panel.columns.load((column, 0), PANEL)
-            for total, center in zip(sums, centers, strict=True):
-                gap = values - center[column]
-                total.value = v.in_order(v.multiply_add(gap, gap, total.value))
-        return [total.value for total in sums]
+        count = listed.shape[0]
+        tiles = count // _tile_size(self.centers) + 1
+        lookahead = Lookahead(incoming.rows, incoming.at, incoming.first, tiles)
+        columns = panel.columns.view(self.centers.kind, self.centers.shape[1], PANEL)
+        for _ in score_tiles(columns, lambda at: self.centers.row(listed[at]), count, panel.scores):
+            lookahead.step()
+        return stored_scores(panel, count)
 
     def _narrow_scores(self, panel: Panel, listed: Array) -> Scores:
         """With few columns the rows stay in registers, and each score is yielded as it is made."""
@@ -104,6 +122,11 @@ class DirectScreen(NamedTuple):
                 score = v.multiply_add(gap, gap, score)
             panel.scores[position, 0] = score
             yield position, score
+
+    def set_center(self, j: Value, center: Array, panel: Panel) -> None:
+        for column, lanes in v.sweep(center.shape[0], (TARGET.lanes, 1)):
+            values = centered(center.load(column, lanes), self.origin.load(column, lanes), self.scale)
+            self.centers[j, column] = values.to(self.centers.kind)
 
     def underestimate(self, labels: Value, panel: Panel) -> Value:
         return v.constant(0, self.centers.kind)

@@ -65,6 +65,12 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
     return buffer[start : start + size].view(dtype).reshape(shape)
 
 
+def zeroed(shape: tuple[int, ...], dtype: Any) -> Any:
+    array = aligned(shape, dtype)
+    array.fill(0)
+    return array
+
+
 def _new_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
     return Panel(
         aligned((stage,), dtype),

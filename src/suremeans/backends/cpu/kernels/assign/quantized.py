@@ -231,6 +231,9 @@ class QuantizedScreen(NamedTuple):
                 product.value += _to_32_bits(total.value)
         return [product.value for product in products]
 
+    def set_center(self, j: Value, center: Array, panel: Panel) -> None:
+        _code_center(center, j, self, panel.stage)
+
     def underestimate(self, labels: Value, panel: Panel) -> Value:
         _, squared, length, error = self._row_stats(panel)
         stats = [_stats(self.centers.row(labels[lane])) for lane in range(PANEL)]
@@ -241,10 +244,9 @@ class QuantizedScreen(NamedTuple):
         return (error * its_length + length * its_error) * -2 + rounding * 4
 
 
-@emitted(bool)
-def _encode_center(centers: Array, j: Value, screen: QuantizedScreen, stage: Array) -> Value:
+def _code_center(center: Array, j: Value, screen: QuantizedScreen, stage: Array) -> None:
     coded = screen.centers.row(j)
-    _encode(centers.row(j), screen, _CENTER, stage, coded)
+    _encode(center, screen, _CENTER, stage, coded)
     padded = (coded.shape[0] - 4) * 4
     for chunk in v.loop(0, screen.starts.shape[1]):
         sums = Cell(v.constant(0, v.I32, _STRIDE))
@@ -254,7 +256,12 @@ def _encode_center(centers: Array, j: Value, screen: QuantizedScreen, stage: Arr
         by_byte = sums.value.fold(lanes=4)
         halves = v.shuffle(by_byte, (0, 2)) + v.shuffle(by_byte, (1, 3))
         screen.starts[j, chunk] = halves.to(v.I16).view(v.I32) if _SHORT_SUMS else halves.fold()
-    return _stats(coded)[_SQUARED] < LONGEST_SQUARED
+
+
+@emitted(bool)
+def _encode_center(centers: Array, j: Value, screen: QuantizedScreen, stage: Array) -> Value:
+    _code_center(centers.row(j), j, screen, stage)
+    return _stats(screen.centers.row(j))[_SQUARED] < LONGEST_SQUARED
 
 
 @kernel

@@ -24,6 +24,7 @@ from .panel import (
     slack_for,
     thread_panel,
     transposed,
+    zeroed,
 )
 
 _LANES = TARGET.lanes
@@ -63,7 +64,7 @@ class SparseScreen(NamedTuple):
             error = v.where(error < 0.25, error * v.sqrt(squared), math.inf)
             panel.columns[padded + 1, lane] = error.to(kind)
         fill_columns(panel, stage.row, padded)
-        squared, error = self._row_stats(panel)
+        squared, error = self.row_stats(panel)
         return slack_for(v.where(error < math.inf, squared, math.inf).to(v.F32), self)
 
     @property
@@ -71,18 +72,18 @@ class SparseScreen(NamedTuple):
         """The error per term of a sum: two roundings, and a third more because errors compound."""
         return (FLOAT32_EPSILON if self.table.kind == v.F32 else EPSILON) * 1.34
 
-    def _row_stats(self, panel: Panel) -> list[Value]:
+    def row_stats(self, panel: Panel) -> list[Value]:
         """Each row's squared length, and the error of twice its product with a unit vector."""
         return [panel.columns.load((self.table.shape[1] + at, 0), PANEL) for at in range(2)]
 
     def _error(self, panel: Panel, center_squared: Value) -> Value:
-        squared, error = self._row_stats(panel)
+        squared, error = self.row_stats(panel)
         return v.multiply_add(
             error, v.sqrt(center_squared), (squared + center_squared) * (3 * self._epsilon)
         )
 
     def scores(self, incoming: Incoming, panel: Panel, listed: Array) -> Scores:
-        squared, _ = self._row_stats(panel)
+        squared, _ = self.row_stats(panel)
         for position in v.loop(0, listed.shape[0]):
             j = listed[position]
             lengths = squared + self.centers[j] - self._error(panel, self.centers[j])
@@ -127,6 +128,12 @@ def sparse_screen(centers: NormedCenters, dtype: Any) -> SparseScreen:
         np.float32(1 + 16 * FLOAT32_EPSILON),
         np.float32(LEAST_SLACK if in_range else math.inf),
     )
+
+
+def empty_screen(k: int, d: int) -> SparseScreen:
+    """For centres at zero. It bounds nothing."""
+    table = zeroed((d, -(-k // _LANES) * _LANES), np.float32)
+    return SparseScreen(table, np.zeros(k, np.float32), 1.0, np.float32(1), np.float32(np.inf))
 
 
 REPEATS, MALFORMED = 1, 2

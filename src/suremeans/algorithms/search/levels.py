@@ -1,0 +1,27 @@
+"""What each level of effort may spend. Time is that of a model machine: see `protocol.Timings`."""
+
+from typing import NamedTuple
+
+
+class Level(NamedTuple):
+    breeding: float  # a factor on the time for tries
+    patience: int  # generations in a row that may find nothing better
+    cells: float  # a factor on the size of a stand-in
+    surplus: float  # the share of extra clusters that are opened, to be closed again
+    steps: int  # of rough clusters
+    full_steps: int  # of those, in which every row meets every centre
+    breaths: int  # times that extra clusters are opened again, even if no fault shows
+    last_gain: float  # the share of the cost that a Lloyd step must gain, or the descent ends
+
+
+LEVELS = {
+    1: Level(0.04, 1, 0.3, 0.1, 2, 0, 0, 1.0),
+    2: Level(0.12, 1, 0.45, 0.2, 4, 0, 0, 2e-3),
+    3: Level(0.35, 2, 0.7, 0.3, 6, 1, 0, 3e-4),
+    4: Level(1, 3, 1, 0.4, 8, 1, 0, 2.5e-5),
+    5: Level(3, 5, 1.5, 0.5, 16, 3, 0, 6e-6),
+    6: Level(10, 8, 2.2, 0.6, 32, 6, 0, 1.5e-6),
+    7: Level(30, 12, 3.4, 0.7, 64, 12, 1, 4e-7),
+    8: Level(80, 20, 5, 0.8, 128, 25, 2, 1e-7),
+    9: Level(200, 40, 7.5, 1.0, 256, 50, 4, 2.5e-8),
+}

@@ -1,0 +1,196 @@
+"""Hartigan's test for a batch of rows at once, by a screen's scores alone.
+
+Each row lists the clusters that it last found cheapest, its own first. A panel of rows from one
+cluster needs to meet only the clusters on its rows' lists.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..assign.exact import weight_of
+from ..assign.panel import PANEL, Incoming, Panel
+from ..assign.pruning import keep_least
+from ..compiler import vector as v
+from ..compiler.decorators import inlined, kernel
+from ..compiler.vector import Array, Cell, Value, emitted
+from .moves import move_cost
+
+LISTED = 4  # clusters on a row's list
+UNPLACED = -1
+_CHUNK = 128  # centres scored at a time, whose places fit in a score's low bits
+_FARTHEST = 0x7FFFFFFF
+
+
+class Clusters(NamedTuple):
+    """Weights count in rows of average weight."""
+
+    weights: Any
+    sizes: Any  # see `moves.py`; at least one
+    discounts: Any  # size / (size + 1), or infinity for a cluster that is closed
+    twins: Any  # rings that link each new cluster with the one that it opened in
+    unit: Any  # one over the average weight
+    is_spherical: Any
+
+
+class Choices(NamedTuple):
+    """With a line for each row."""
+
+    lists: Any
+    costs: Any  # what it costs in its own cluster, and how much more in the next
+
+
+@emitted()
+def _rank(
+    screen: Any,
+    rows: Any,
+    at: Array,
+    ids: Array,
+    first: Value,
+    panel: Panel,
+    met: Array,
+    count: Value,
+    discounts: Array,
+    best: Array,
+) -> None:
+    """Write the bits of the least discounted scores in `best`, and then their places in `met`."""
+    incoming, best = Incoming(rows, at, ids, first), best.view(v.I32, 2, LISTED, PANEL)
+    screen.load(incoming, panel)
+    for line in range(LISTED):
+        best[0, line, 0] = v.constant(_FARTHEST, v.I32, PANEL)
+        best[1, line, 0] = v.constant(0, v.I32, PANEL)
+    for start in v.loop(0, count, _CHUNK):
+        chunk = met.view(v.I32, count, 1).row(start).view(v.I32, v.minimum(count - start, _CHUNK))
+        keys = [Cell(v.constant(_FARTHEST, v.I32, PANEL)) for _ in range(LISTED)]
+        for position, score in screen.scores(incoming, panel, chunk):
+            bits = (v.minimum(score, 1e38) * discounts[chunk[position]]).view(v.I32)
+            keep_least(keys, bits & (_FARTHEST & -_CHUNK) | position.to(v.I32))
+        for rank, key in enumerate(keys):
+            _insert(best, rank, key.value, (key.value & _CHUNK - 1) + start.to(v.I32))
+
+
+def _insert(best: Array, first_line: int, key: Value, place: Value) -> None:
+    rising, its_place = Cell(key), Cell(place)
+    for line in v.loop(first_line, LISTED):
+        kept, kept_place = (best.load((part, line, 0), PANEL) for part in range(2))
+        wins = rising.value < kept
+        best[0, line, 0] = v.minimum(rising.value, kept)
+        best[1, line, 0] = v.stored_whole(v.where(wins, its_place.value, kept_place))
+        rising.value = v.maximum(rising.value, kept)
+        its_place.value = v.where(wins, kept_place, its_place.value)
+
+
+@inlined
+def _include(j: int, discounts: Any, panel: Any, count: int) -> int:
+    """`hits` has each cluster's place in `some`. It is never cleared, so `some` must agree."""
+    place = np.uint64(panel.hits[j, 0])
+    is_known = place < np.uint64(count) and panel.some[place] == j
+    if not is_known and discounts[j] <= 1:
+        panel.some[count], panel.hits[j, 0] = j, count
+        count += 1
+    return count
+
+
+@kernel
+def _gather_lists(ids: Any, first: int, lists: Any, clusters: Any, panel: Any) -> int:
+    """Put the open clusters on a panel's lists in `panel.some`, with their twins."""
+    count = at = 0
+    for p in range(first, min(first + PANEL, len(ids))):
+        for slot in range(LISTED):
+            count = _include(np.uint32(lists[ids[p], slot]), clusters.discounts, panel, count)
+    while at < count:
+        count = _include(np.uint32(clusters.twins[panel.some[at]]), clusters.discounts, panel, count)
+        at += 1
+    return count
+
+
+@kernel
+def choose(
+    rows: Any,
+    at: Any,
+    ids: Any,
+    weights: Any,
+    screen: Any,
+    panel: Any,
+    best: Any,
+    clusters: Any,
+    choices: Any,
+    everyone: Any,
+    heat: float,
+    moves: Any,
+) -> int:
+    """Give each row the cheaper of its two best clusters. Its own seems dearer by `heat`.
+
+    The rows meet `everyone`, or if that is empty, those on their lists. Each row that moves gets a
+    line in `moves`: its number, the cluster that it leaves and the one that it joins. Returns how
+    many did.
+    """
+    lists, moved = choices.lists, 0
+    for first in range(0, len(ids), PANEL):
+        met, count = everyone, len(everyone)
+        if not count:
+            met, count = panel.some, _gather_lists(ids, first, lists, clusters, panel)
+        _rank(screen, rows, at, ids, first, panel, met, count, clusters.discounts, best)
+        for lane in range(min(PANEL, len(ids) - first)):
+            row = ids[first + lane]
+            own, weight = lists[row, 0], weight_of(weights, row) * clusters.unit
+            for slot in range(LISTED):
+                lists[row, slot] = met[np.uint32(best[1, slot, lane])]
+            least = second = 0.0
+            for slot in range(2):
+                j = np.uint32(lists[row, slot])
+                score = np.int32(best[0, min(slot, count - 1), lane] & -_CHUNK).view(np.float32)
+                size = clusters.sizes[j]
+                added = weight if j != own else -min(weight, size / 2)
+                squared = score / clusters.discounts[j] / screen.scale**2
+                least, second = second, move_cost(squared, size, added, clusters.is_spherical)
+            chosen, other = lists[row, 0], lists[row, 1]
+            if second * (1 + heat * (other == own)) < least * (1 + heat * (chosen == own)):
+                chosen, other, least, second = other, chosen, second, least
+            lists[row, 0], lists[row, 1] = chosen, other
+            choices.costs[row, 0], choices.costs[row, 1] = weight * least, weight * (second - least)
+            moves[moved, 0], moves[moved, 1], moves[moved, 2] = row, own, chosen
+            moved += chosen != own
+    return moved
+
+
+@kernel
+def appraise(choices: Any, start: int, stop: int, sums: Any, second_choices: Any) -> None:
+    """Add up each cluster's cost and that of closing it, and note one row's second choice."""
+    for row in range(start, stop):
+        j = choices.lists[row, 0]
+        if j != UNPLACED:
+            sums[0, j] += choices.costs[row, 0]
+            sums[1, j] += max(choices.costs[row, 1], 0)
+            second_choices[j] = choices.lists[row, 1]
+
+
+@kernel
+def evict(lists: Any, is_open: Any, second_choices: Any, moves: Any) -> int:
+    """Send the rows of closed clusters to the first open one that they list. See `choose`."""
+    moved = 0
+    for row in range(len(lists)):
+        own = lists[row, 0]
+        if own != UNPLACED and not is_open[own]:
+            target = second_choices[own]
+            for slot in range(LISTED - 1, 0, -1):
+                target = lists[row, slot] if is_open[lists[row, slot]] else target
+            lists[row, 0] = target
+            moves[moved, 0], moves[moved, 1], moves[moved, 2] = row, UNPLACED, target
+            moved += 1
+    return moved
+
+
+@kernel
+def link_twins(twins: Any, opened: Any, homes: Any) -> None:
+    for at in range(len(opened)):
+        if homes[at] != UNPLACED:
+            twins[opened[at]], twins[homes[at]] = twins[homes[at]], opened[at]
+
+
+@kernel
+def mix(ids: Any, first: int, stride: int, out: Any) -> None:
+    """Take every `stride`th, round and round."""
+    for at in range(len(ids)):
+        out[at] = ids[first]
+        first += stride - (len(ids) if first + stride >= len(ids) else 0)

@@ -1,0 +1,234 @@
+"""Clusters whose rows move in batches, by rough distances: see `protocol.RoughClusters`."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from suremeans.util.arrays import squared_lengths
+from suremeans.util.threads import spans
+from suremeans.util.types import Floats, Integers
+
+from .draws import spread_over, stratified
+from .grouping import by_label
+from .kernels.assign.panel import PANEL, aligned, zeroed
+from .kernels.assign.sparse import empty_screen
+from .kernels.search import choosing, following
+from .kernels.search.choosing import LISTED, UNPLACED
+from .screens import Lookup, exact_nanoseconds, floating_nanoseconds, search_nanoseconds
+from .shard import Shard
+
+_GOLDEN = (5**0.5 - 1) / 2
+_MET = 64  # centres that a panel meets in a step over its lists, roughly
+_LEAST_BATCH, _ROWS_PER_CENTER = 512, 2
+_BATCHES = {True: 24, False: 8}  # in a step that meets every centre, and in one that does not
+_MEMORY = 0.3  # of a step: the age of a centre's trail
+# A row's rounding error over its distance from the origin, squared: as bytes, float32 and products.
+_BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
+_BLUR = 0.01  # the share of the cost that rounding may hide
+_STILL = 0.0, 0.0  # see `following.follow`
+_NO_MOVES = np.empty((0, 3), np.int64)
+
+
+class ShardRoughClusters:
+    def __init__(self, shard: Shard, room: int, rng: np.random.RandomState) -> None:
+        (n, d), self._shard, self._rng, self._room = shard.shape, shard, rng, room
+        unit = shard.count / (shard.weights.sum() or n)
+        self._clusters = choosing.Clusters(
+            np.zeros(room),
+            np.ones(room),
+            np.full(room, np.inf, np.float32),
+            np.arange(room, dtype=np.int32),
+            float(unit),
+            shard.metric.is_spherical,
+        )
+        self._choices = choosing.Choices(np.full((n, LISTED), UNPLACED, np.int32), np.zeros((n, 2)))
+        self._mixed, self._placed = self._mixed_order(), 0
+        self._sums: Any
+        if shard.is_sparse:
+            vectors = np.zeros(room, np.float32), np.zeros(room)
+            self._screen = self._sums = following.SparseSums(empty_screen(room, d), *vectors)
+        else:
+            trails = np.tile(shard.screens.origin, (room, 1))
+            self._sums = following.DenseSums(zeroed((room, d), np.float64), trails)
+            self._is_coded = True
+            self._choose_screen()
+
+    def _mixed_order(self) -> Integers:
+        """The rows that have weight, such that every run of them is spread over all."""
+        count = self._shard.count
+        stride = int(_GOLDEN * count)
+        while math.gcd(stride, count) > 1:
+            stride += 1
+        order, counted = np.empty(count, np.uint32), self._shard.spaced_ids(count)
+        choosing.mix(counted, self._rng.randint(count), stride, order)
+        return order
+
+    def _choose_screen(self) -> None:
+        screens, trails = self._shard.screens, self._sums.trails
+        quickest = search_nanoseconds(screens, self._room)
+        self._is_coded &= quickest < floating_nanoseconds(screens, self._room)
+        coded = screens.quantized(trails, by_triangle=True) if self._is_coded else None
+        self._screen, self._is_coded = coded or screens.floating(trails), bool(coded)
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(self._is_open))
+
+    @property
+    def _is_open(self) -> Any:
+        return self._clusters.discounts <= 1
+
+    def start(self, centers: Floats) -> None:
+        shard, k = self._shard, len(centers)
+        self._clusters.discounts[:k] = 1
+        if not shard.is_sparse:
+            self._sums.trails[:k] = centers
+            self._choose_screen()
+        # Sparse centres exist only as sums, so they need all their rows.
+        self._placed = shard.count if shard.is_sparse else min(shard.count, 32 * k + shard.count // 16)
+        ids, labels = np.sort(self._mixed[: self._placed]), np.empty(shard.shape[0], np.int32)
+        lookup = Lookup(shard.screens, centers)
+        parts = shard.screens.spans(lookup.nanoseconds, len(ids))
+        shard.threads.map(lambda start, stop: lookup.search(ids[start:stop], labels), parts)
+        self._move(ids, labels[ids])
+
+    def open(self, count: int) -> None:
+        shard, clusters, lists = self._shard, self._clusters, self._choices.lists
+        if self._placed:
+            costs = np.fmin(self._choices.costs[:, 0], 1e290)
+            ids = np.unique(spread_over(costs, count, self._rng)) if costs.any() else self._mixed[:0]
+        else:
+            running = shard.weights.cumsum() if shard.is_weighted else shard.count
+            ids = np.unique(stratified(running, self._rng.random_sample(count)))
+        opened = np.flatnonzero(~self._is_open)[: len(ids)]
+        ids = ids[: len(opened)]
+        choosing.link_twins(clusters.twins, opened, lists[ids, 0])
+        clusters.discounts[opened] = 1
+        if not shard.is_sparse:
+            self._sums.trails[opened] = shard.take(ids)
+        self._move(ids, opened)
+
+    def _move(self, ids: Integers, targets: Integers) -> None:
+        lists = self._choices.lists
+        moves = np.column_stack([ids, lists[ids, 0], targets]).astype(np.int64)
+        lists[ids], self._choices.costs[ids] = targets[:, None], 0
+        self._follow(moves, _STILL)
+
+    def close(self, closed: Integers, second_choices: Integers) -> None:
+        numbers, clusters = np.flatnonzero(self._is_open), self._clusters
+        closed, heirs = numbers[closed], np.zeros(self._room, np.int64)
+        heirs[numbers] = numbers[second_choices]
+        clusters.discounts[closed], clusters.weights[closed] = np.inf, 0
+        if self._shard.is_sparse:
+            self._sums.screen.table[:, closed] = self._sums.squared[closed] = 0
+        else:
+            self._sums.sums[closed] = 0
+        moves = np.empty((len(self._choices.lists), 3), np.int64)
+        count = choosing.evict(self._choices.lists, self._is_open, heirs, moves)
+        self._follow(moves[:count], _STILL)
+
+    def step(self, count: int, meets_all: bool, stirred: float, momentum: float) -> None:
+        shard, k = self._shard, self.count
+        meets_all |= shard.is_sparse or 2 * k <= _MET or self._placed < shard.count
+        order = self._mixed[:count] if meets_all else self._panels_by_cluster()
+        everyone = np.flatnonzero(self._is_open & meets_all).astype(np.int32)
+        nanoseconds = 10 + search_nanoseconds(shard.screens, k if meets_all else _MET)
+        least = max(_LEAST_BATCH, _ROWS_PER_CENTER * k * meets_all)
+        batches = max(min(len(order) // least, _BATCHES[meets_all]), 2)
+        size, heat = -(-len(order) // (batches * PANEL)) * PANEL, self._heat(stirred)
+        pace = momentum, min(1, 1 / batches / _MEMORY) if momentum else 1.0
+        for start in range(0, len(order), size):
+            moves = self._choose(order[start : start + size], everyone, heat, nanoseconds)
+            self._follow(moves, pace)
+        self._placed = max(self._placed, len(order))
+        self._clusters.twins[:] = np.arange(self._room)
+
+    def _panels_by_cluster(self) -> Integers:
+        """Each panel's rows are of one cluster, or of a few. The panels are in random order."""
+        order, _ = by_label(self._choices.lists[:, 0] + 1, self._room + 1)
+        order = order[len(order) - self._shard.count :]  # without the unplaced, which lack weight
+        panels = order[: len(order) // PANEL * PANEL].reshape(-1, PANEL)
+        panels[:] = panels[self._rng.permutation(len(panels))]
+        return order
+
+    def _heat(self, stirred: float) -> float:
+        """That at which about this share of the rows would move for no other reason."""
+        costs, losses = self._choices.costs[self._mixed[: min(self._placed, 1000)]].T
+        ratios = np.sort(np.abs(losses[costs > 0]) / costs[costs > 0])
+        return float(np.fmin(ratios[int(stirred * len(ratios))], HOT)) if stirred and len(ratios) else 0.0
+
+    def _choose(self, ids: Integers, everyone: Integers, heat: float, nanoseconds: float) -> Any:
+        shard, screen = self._shard, self._screen
+
+        def task(start: int, stop: int) -> Any:
+            part, moves = ids[start:stop], np.empty((stop - start, 3), np.int64)
+            scratch = screen.panel(), np.empty((2, LISTED, PANEL), np.int32)
+            rows = *shard.rows.read(part), part, shard.weights
+            state = self._clusters, self._choices, everyone
+            return moves[: choosing.choose(*rows, screen, *scratch, *state, heat, moves)]
+
+        # How the rows are shared out has no effect on the result, so spans are as few as may be.
+        count = min(len(spans(len(ids), nanoseconds)), 2 * shard.threads.count)
+        size = min(len(ids) / count, shard.rows.most_per_read, 1e7 / nanoseconds)
+        return np.concatenate(shard.threads.map(task, _cut(len(ids), size, PANEL)))
+
+    def _follow(self, moves: Any, pace: tuple[float, float]) -> None:
+        shard, screen, most = self._shard, self._screen, 16 * self._shard.rows.most_per_read
+        if len(moves) > most:
+            for start in range(0, len(moves), most):
+                self._follow(moves[start : start + most], pace if start + most >= len(moves) else _STILL)
+            return
+        rows = *shard.rows.read(moves[:, 0].astype(np.uint32)), moves, shard.weights
+
+        def task(first: int, last: int) -> None:
+            scratch = screen.panel(), np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision)
+            following.follow(*rows, self._sums, screen, *scratch, self._clusters, pace, first, last)
+
+        each = exact_nanoseconds(shard.rows) * (6 * len(moves) / self._room + 5 * (not shard.is_sparse))
+        count = min(len(spans(self._room, each)), shard.threads.count)
+        # Sixteen sparse clusters share each cache line of the table.
+        shard.threads.map(task, _cut(self._room, self._room / count, 16 if shard.is_sparse else 1))
+
+    def appraise(self) -> tuple[Floats, Floats, Integers]:
+        sums, second_choices = np.zeros((2, self._room)), np.arange(self._room)
+        choosing.appraise(self._choices, 0, self._shard.shape[0], sums, second_choices)
+        is_open = self._is_open
+        numbers = np.where(is_open, is_open.cumsum() - 1, 0)
+        costs, removal_costs = sums[:, is_open] / self._clusters.unit
+        if not self._shard.is_sparse and self._is_coded and self._hides(_BYTE_NOISE, costs.sum()):
+            self._is_coded = False
+            self._choose_screen()
+        return costs, removal_costs, numbers[second_choices[is_open]]
+
+    def _hides(self, noise: float, cost: float) -> bool:
+        """Whether so much rounding matters. It does not in a cluster of one row."""
+        if self._shard.is_sparse:
+            lengths = self._sums.screen.centers.astype(np.float64)
+        else:
+            lengths = squared_lengths(self._sums.trails - self._shard.screens.origin).astype(float)
+        weights = np.maximum(self._clusters.weights - 1, 0) / self._clusters.unit
+        return not noise * (lengths * weights)[weights > 0].sum() <= _BLUR * cost
+
+    def is_blurred(self, cost: float) -> bool:
+        return self._hides(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE, cost)
+
+    def means(self, dtype: Any) -> tuple[Floats, Floats]:
+        numbers = np.flatnonzero(self._is_open)
+        weights = self._clusters.weights[numbers]
+        is_empty = ~(weights > following.LEAST_WEIGHT)
+        if self._shard.is_sparse:
+            sums = self._sums.screen.table.T[numbers]
+        else:
+            sums = self._sums.sums[numbers]
+            sums[is_empty] = self._sums.trails[numbers[is_empty]]
+        sums /= np.where(is_empty, 1, weights).astype(sums.dtype)[:, None]
+        return np.ascontiguousarray(sums, dtype), np.where(is_empty, 0, weights) / self._clusters.unit
+
+
+HOT = 0.3
+
+
+def _cut(count: int, size: float, unit: int) -> list[tuple[int, int]]:
+    step = max(1, math.ceil(size / unit)) * unit
+    return [(start, min(start + step, count)) for start in range(0, count, step)]
