@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from suremeans.algorithms.ending import Solution
 from suremeans.algorithms.lloyd import lloyd
-from suremeans.algorithms.search.stand_ins import cells
+from suremeans.algorithms.search.stand_ins import sketch
 from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.silhouette import silhouettes
 from suremeans.algorithms.solve import solve, summary_of
@@ -197,7 +197,7 @@ def _merge_downwards(
         if points.is_sparse:
             rows = points.subsets.sample(size, rng)
         else:
-            rows = cells(points, size, settings.dtype, rng)[0]
+            rows = points.cells(sketch(points, size, settings.dtype, rng).coarse, size, rng)[0]
     if rows.count < top:
         rows = points
     descent = solve(rows, replace(settings, k=top, effort=1), rng).descent

@@ -140,10 +140,6 @@ class Resident(Seedable, Protocol):
         """Whether some rows weigh next to nothing beside others."""
 
     @property
-    def middle(self) -> Floats:
-        """A point amid the bulk of dense rows, whatever the outliers do."""
-
-    @property
     def subsets(self) -> Subsets: ...
 
     def timings(self, k: int) -> Timings: ...
@@ -154,15 +150,13 @@ class Resident(Seedable, Protocol):
     def optimal_centers(self, k: int, dtype: np.dtype[np.floating]) -> Floats:
         """The best k centres, for rows of one column."""
 
-    def cells(
-        self, coverage: Coverage, size: int, dtype: Any, rng: RandomState
-    ) -> tuple[Resident, float]:
-        """Cut the rows around the chosen into this many cells: their means, and the cost within."""
+    def cells(self, coarse: Floats, size: int, rng: RandomState) -> tuple[Resident, float]:
+        """Cut these centres' clusters into about so many cells: their means, and the cost within."""
 
     def grouping(self, assignment: Assignment, k: int) -> Grouping: ...
 
     def breeder(self, k: int) -> Breeder:
-        """It holds dense copies of the rows, which must be more than k."""
+        """It holds dense copies of the rows."""
 
     def rough_clusters(self, room: int, rng: RandomState) -> RoughClusters:
         """With room for this many clusters, of which none is open yet."""
@@ -239,11 +233,11 @@ class Subsets(Draws, Protocol):
     def sample(self, size: int, rng: RandomState) -> Resident:
         """About this many rows, drawn in proportion to weight, with the weight of all."""
 
-    def batches(self, size: int, rng: RandomState, *, in_turn: bool = False) -> Iterator[PerRow]:
-        """Endless draws of row numbers, each with one from every equal share of the weight.
+    def favouring_far(self, size: int, rng: RandomState) -> Resident:
+        """The same for dense rows, but half are drawn by their cost around the middle."""
 
-        If `in_turn`, every row of equal weight has had its turn before any has another.
-        """
+    def batches(self, size: int, rng: RandomState) -> Iterator[PerRow]:
+        """Endless draws of row numbers, each with one from every equal share of the weight."""
 
     def merged(self) -> Resident:
         """Each distinct dense row once, with its total weight, in an order set by the values."""

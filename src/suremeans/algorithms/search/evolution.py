@@ -60,6 +60,13 @@ def evolve(
         spent += last
 
 
+def one_try(rows: Resident, k: int, rng: RandomState) -> tuple[Floats, float]:
+    """Its centres and its cost. It ends after one sweep."""
+    breeder, recipe = rows.breeder(k), np.array([[-1, -1, k, rng.randint(2**31)]])
+    members, costs, _ = breeder.brood(breeder.adopt(np.empty((0, k, rows.shape[1]))), recipe, -math.inf)
+    return breeder.centers(members[0]), float(costs[0])
+
+
 def _survivors(costs: Floats) -> Integers:
     """Cheapest first, without repeats."""
     order = costs.argsort(kind="stable")

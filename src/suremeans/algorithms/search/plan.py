@@ -13,7 +13,7 @@ MOST_NARROW = 16  # columns, up to which rows are always taken to be compressibl
 _LEAST_TIME, _TIME_PER_CENTER, _SWEEPS = 3e6, 2.5e5, 250
 _CAP, _CAP_PER_CENTER, _MOST_CENTERS = 2.5e7, 6e5, 100
 _BRIEF_TIME = 1e7  # that even the lowest level spends if it must
-_FEWEST_SWEEPS, _PLENTY_OF_SWEEPS = 60, 300  # for one generation, and for several
+_FEWEST_SWEEPS, _ENOUGH_SWEEPS, _PLENTY_OF_SWEEPS = 60, 150, 300  # for one generation, and for several
 _ON_CELLS = 0.6  # of the time for tries, if some of it is for the rows
 _LEAST_CELLS, _LEAST_PER_CENTER, _FINE_PER_CENTER = 64, 4, 12
 _ROWS_PER_CELL = 3  # at least, or cells save too little
@@ -31,8 +31,8 @@ class Problem(NamedTuple):
 class Plan(NamedTuple):
     """The stages, in order. Times are in nanoseconds, and zero leaves a stage out."""
 
-    cells: int = 0  # how many stand in for the rows
-    on_cells: float = 0  # for tries on those
+    stand_ins: int = 0  # how many cells or drawn rows stand in for all
+    on_stand_ins: float = 0  # for tries on those
     on_rows: float = 0  # for tries on the rows
     has_rough_steps: bool = False
 
@@ -57,10 +57,11 @@ def plan(problem: Problem, level: Level, share: float) -> Plan:
     affordable = _ON_CELLS * time / (_PLENTY_OF_SWEEPS * timings.visit)
     cells = max(int(min(affordable, cell_count(k, d, level), MOST_BRED_VALUES / d)), least)
     has_cells = not is_sparse and n >= _ROWS_PER_CELL * cells and cells * d <= MOST_BRED_VALUES
-    if can_copy and not has_cells and most_time >= _FEWEST_SWEEPS * sweep:
+    is_quick = not has_cells or not is_compressible or _PLENTY_OF_SWEEPS * sweep < _BRIEF_TIME
+    if can_copy and is_quick and most_time >= sweep * (_ENOUGH_SWEEPS if has_cells else _FEWEST_SWEEPS):
         return Plan(on_rows=time)
 
-    if not is_compressible:  # cells then settle only the coarse structure, which is soon done
+    if not is_compressible:  # a sample settles only the coarse structure, which is soon done
         time = min(time, factor * (_BRIEF_TIME + timings.whole_step))
     if not has_cells or time < _FEWEST_SWEEPS * cells * timings.visit:
         return Plan(has_rough_steps=True)

@@ -15,6 +15,7 @@ from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings, share_of_search
 from suremeans.backends.protocol import Resident
 from suremeans.progress import Monitor
+from suremeans.util.arrays import squared_lengths
 from suremeans.util.types import Floats
 
 NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
@@ -55,16 +56,22 @@ class _Search:
         rows = points.subsets.merged() if stand_ins.is_mergeable(points) else points
         if rows.count <= k:
             return Found(starting_centers(points, self._settings, self._rng), 1.0)
-        is_compressible = stand_ins.is_compressible(rows, self._rng)
-        problem = Problem(rows.count, rows.shape[1], k, rows.is_sparse, is_compressible, rows.timings(k))
-        stages = plan(problem, level, self._share)
-        starts = self._bred(rows, stages)
+        problem = Problem(rows.count, rows.shape[1], k, rows.is_sparse, True, rows.timings(k))
+        stages, sketch = plan(problem, level, self._share), None
+        if stages.stand_ins:
+            sketch = stand_ins.sketch(rows, stages.stand_ins, self._settings.dtype, self._rng)
+            stages = plan(problem._replace(is_compressible=sketch.is_compressible), level, self._share)
+        starts, is_settled = self._on_stand_ins(rows, stages, sketch) if stages.stand_ins else (self._given_start(rows), False)
+        if is_settled:
+            stages = Plan()
+        if stages.on_rows:
+            starts = self._on_rows(rows, stages, starts)
         gain = level.last_gain
         if stages.has_rough_steps:
             centers = self._roughly(rows, starts)
             gain *= ROUGH_GAIN
         else:
-            centers = starts[0].astype(self._settings.dtype)
+            centers = self._best if is_settled else starts[0].astype(self._settings.dtype)
         # A step gains about the sum of the centres' squared moves, over k times a row's cost.
         return Found(centers, centers.size * gain / _DEFAULT_TOL if gain < 1 else NO_DESCENT)
 
@@ -81,26 +88,30 @@ class _Search:
 
         return report
 
-    def _bred(self, rows: Resident, stages: Plan) -> Floats:
-        k, rng, monitor, patience = self._k, self._rng, self._monitor, self._level.patience
-        middle, starts = 0.0, None
-        if stages.cells:
-            cells, hidden_cost = stand_ins.cells(rows, stages.cells, self._settings.dtype, rng)
-            if cells.count > k:
-                middle = 0.5 if stages.on_rows or stages.has_rough_steps else 1
-                allowance, report = Allowance(stages.on_cells, patience), self._reporter(0, middle, hidden_cost)
-                starts = evolve(cells, k, self._given_start(cells), allowance, rng, monitor, report)
-            else:
-                starts = starting_centers(rows, self._settings, rng)[None]
-        if starts is None:
-            starts = self._given_start(rows)
-        if stages.on_rows:
-            if stages.cells:
-                affordable = stages.on_rows / (SWEEPS_PER_TRY * rows.count * rows.timings(k).visit)
-                starts = starts[: max(2, int(affordable / 2))]
-            allowance, report = Allowance(stages.on_rows, patience), self._reporter(middle, 1)
-            starts = evolve(rows, k, starts, allowance, rng, monitor, report, draws_afresh=not stages.cells)
-        return starts
+    def _on_stand_ins(self, rows, stages, sketch):
+        k, rng = self._k, self._rng
+        if sketch.is_compressible:
+            few, hidden_cost = rows.cells(sketch.coarse, stages.stand_ins, rng)
+        else:
+            few, hidden_cost = rows.subsets.favouring_far(stages.stand_ins, rng), 0.0
+        if few.count <= k:
+            return starting_centers(rows, self._settings, rng)[None], False
+        allowance, report = Allowance(stages.on_stand_ins, self._level.patience), self._reporter(0, 0.5, hidden_cost)
+        starts = evolve(few, k, self._given_start(few), allowance, rng, self._monitor, report)
+        if not sketch.is_compressible or not (stages.on_rows or stages.has_rough_steps):
+            return starts, False
+        self._best = best = rows.metric.project(starts[0].astype(self._settings.dtype))
+        tally = rows.tally(best)
+        gain = squared_lengths((tally.means(best) - best).astype(float)) @ tally.weights
+        return starts, gain < 1e-7 * rows.cost(best)
+
+    def _on_rows(self, rows, stages, starts):
+        k = self._k
+        if stages.stand_ins:
+            affordable = stages.on_rows / (SWEEPS_PER_TRY * rows.count * rows.timings(k).visit)
+            starts = starts[: max(2, int(affordable / 2))]
+        allowance, report = Allowance(stages.on_rows, self._level.patience), self._reporter(0.5 * bool(stages.stand_ins), 1)
+        return evolve(rows, k, starts, allowance, self._rng, self._monitor, report, draws_afresh=not stages.stand_ins)
 
     def _roughly(self, rows: Resident, starts: Floats) -> Floats:
         settings, rng = self._settings, self._rng

@@ -1,17 +1,18 @@
 """Which smaller set of rows may stand in for all, so that the search is cheaper."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
 from suremeans.algorithms.search.plan import MOST_NARROW
-from suremeans.algorithms.seeding.d_squared import cover
+from suremeans.algorithms.search.evolution import one_try
 from suremeans.backends.protocol import Resident
-from suremeans.util.types import Integers
+from suremeans.util.types import Floats, Integers
 
-_PROBED = 512  # rows
+_LEAST_COARSE, _DRAWS_PER_CENTER = 32, 16
+_COMPRESSED = 0.25  # the share of a sample's spread that coarse cells may leave
 _MOST_MERGED = 1 << 17  # values; merging equal rows copies them
 
 
@@ -26,17 +27,17 @@ def is_mergeable(rows: Resident) -> bool:
     return not rows.is_sparse and rows.count * rows.shape[1] <= _MOST_MERGED
 
 
-def cells(rows: Resident, size: int, dtype: Any, rng: RandomState) -> tuple[Resident, float]:
-    """The means of about this many small cells, and the cost within them."""
-    return rows.cells(cover(rows, int(math.sqrt(size)), rng), size, dtype, rng)
+class Sketch(NamedTuple):
+    coarse: Floats  # centres, from which cells can be cut
+    is_compressible: bool  # whether small cells would lose little of the rows
 
 
-def is_compressible(rows: Resident, rng: RandomState) -> bool:
-    """Whether small cells would lose little of the rows."""
-    if rows.is_sparse:  # means of sparse rows would be dense
-        return False
-    if rows.shape[1] <= MOST_NARROW or rows.count < 4 * _PROBED:
-        return True
-    few = rows.subsets.sample(_PROBED, rng)
-    one, several = (cover(few, count, rng).cost for count in (1, 32))
-    return several < 0.25 * one
+def sketch(rows: Resident, cells: int, dtype: Any, rng: RandomState) -> Sketch:
+    """A quick look at a sample of dense rows, before this many cells are made."""
+    count = max(math.isqrt(cells), _LEAST_COARSE)
+    sample = rows.subsets.favouring_far(_DRAWS_PER_CENTER * count, rng)
+    coarse, cost = one_try(sample, count, rng)
+    coarse = rows.metric.project(coarse.astype(dtype))
+    if rows.shape[1] <= MOST_NARROW:
+        return Sketch(coarse, True)
+    return Sketch(coarse, cost < _COMPRESSED * one_try(sample, 1, rng)[1])

@@ -12,11 +12,10 @@ from suremeans.util.types import Floats, Integers
 from .kernels.assign.panel import PANEL, aligned, zeroed
 from .kernels.search.breeding import Cover, breed
 from .kernels.search.merging import Pairs
-from .kernels.search.packed_clusters import STRIDE, Clusters, Table
+from .kernels.search.packed_clusters import LARGEST, STRIDE, Clusters, Table, pack
 from .shard import Shard
 
 _BLURRED = 1e-8  # a cost, over that around the origin, below which float32 hides the clusters
-_LARGEST = {np.float32: 1e12, np.float64: 1e140}  # of values whose sums of squares cannot overflow
 
 
 def visit_nanoseconds(d: int, k: int) -> float:
@@ -37,38 +36,29 @@ class ShardBreeder:
         self._origin, self._scale = np.zeros(shard.shape[1]), 1.0
         if not self._is_spherical:
             self._origin, self._scale = shard.screens.origin.astype(np.float64), shard.screens.scale
-        ids = shard.spaced_ids(shard.count)
-        rows, weights = self._in_frame(shard.take(ids)), shard.weights_of(ids)
-        self._unit = weights.mean() / self._scale / self._scale
-        weights = weights / weights.mean()
-        self._spread = float((np.einsum("ij,ij->i", rows, rows) * weights).sum())
-        if not self._spread < _LARGEST[np.float64] ** 2:
+        self._ids = shard.spaced_ids(shard.count)
+        self._pack(np.float64 if shard.has_uneven_weights else np.float32)
+        if not self._spread < LARGEST[4] ** 2:
             shard.rows.require_finite()
-        self._given = rows, weights
-        fits = self._spread < _LARGEST[np.float32] ** 2 and not shard.has_uneven_weights
-        self._pack(np.float32 if fits else np.float64)
-
-    def _in_frame(self, points: Floats) -> Floats:
-        shifted: Floats = (points - self._origin) * self._scale
-        return shifted
-
-    def _padded(self, points: Floats) -> Floats:
-        *shape, d = points.shape
-        padded = zeroed((*shape, _rounded_up(d, STRIDE)), self._precision)
-        largest = _LARGEST[self._precision]
-        np.minimum(np.maximum(points, -largest), largest, out=padded[..., :d])
-        return padded
+            self._pack(np.float64)
 
     def _pack(self, precision: Any) -> None:
-        self._precision, self._scratch = precision, threading.local()
-        rows, weights = self._padded(self._given[0]), self._given[1]
-        n, d = self._given[0].shape
-        count = _rounded_up(n, PANEL)
-        lanes, panels = np.zeros((count, d), precision), aligned((count // PANEL, d, PANEL), precision)
-        lanes[:n] = rows[:, :d]
-        panels[:] = lanes.reshape(-1, PANEL, d).transpose(0, 2, 1)
-        self._table = Table(rows, panels, zeroed((count,), precision), self._is_spherical)
-        self._table.weights[:n] = weights
+        shard, n, d = self._shard, len(self._ids), len(self._origin)
+        self._precision, self._scratch, count = precision, threading.local(), -(-n // PANEL)
+        self._table = table = Table(
+            aligned((n, _rounded_up(d, STRIDE)), precision),
+            aligned((count, d, PANEL), precision),
+            zeroed((count * PANEL,), precision),
+            self._is_spherical,
+        )
+        weights = shard.weights_of(self._ids)
+        self._unit = (mean := weights.mean()) / self._scale / self._scale
+        table.weights[:n], table.panels[-1] = weights / mean, 0
+
+        def task(start: int, stop: int) -> float:
+            return pack(shard.take(self._ids[start:stop]), self._origin, self._scale, table, start)
+
+        self._spread = sum(shard.threads.map(task, spans(n, 10 + 3 * d, unit=PANEL)))
 
     def _new_scratch(self) -> tuple[Clusters, Pairs, Cover]:
         (count, d, _), width = self._table.panels.shape, self._table.rows.shape[1]
@@ -95,14 +85,17 @@ class ShardBreeder:
         return clusters, pairs, cover
 
     def adopt(self, centers: Floats) -> Floats:
-        return self._padded(self._in_frame(centers))
+        members = np.zeros((len(centers), self._k, self._table.rows.shape[1]), self._precision)
+        largest, shifted = LARGEST[members.itemsize], (centers - self._origin) * self._scale
+        members[..., : len(self._origin)] = shifted.clip(-largest, largest)
+        return members
 
     def centers(self, members: Floats) -> Floats:
         centers: Floats = members[..., : len(self._origin)] / np.float64(self._scale) + self._origin
         return centers
 
     def brood(self, parents: Floats, recipes: Integers, to_beat: float) -> Brood:
-        table, (n, d) = self._table, self._given[0].shape
+        table, (n, d) = self._table, (len(self._ids), len(self._origin))
         starts, goal = parents.astype(self._precision, copy=False), to_beat / self._unit
         children = np.empty((len(recipes), *parents.shape[1:]), self._precision)
         costs, each = np.empty(len(recipes)), (n + PANEL) * visit_nanoseconds(d, self._k)

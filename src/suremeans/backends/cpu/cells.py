@@ -1,79 +1,79 @@
 """Many small cells of rows, whose means stand in for the rows in a search.
 
-The rows come in coarse cells, around centres that D² seeding has chosen. Each of those is cut
-around some of its own rows. Both steps favour far rows, so a distant group is not missed however
-small it is.
+Each coarse cell is cut around some of its own rows, so a row meets about 2√size centres. Far rows
+are favoured, so a distant group is not missed however small it is.
 """
-
-from typing import Any
 
 import numpy as np
 
 from suremeans.backends.protocol import Resident
 from suremeans.util.arrays import squared_lengths
-from suremeans.util.threads import spans
+from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats, Integers, Labels
 
-from .draws import spread_over
+from .grouping import by_label
+from .kernels.assign.panel import PANEL
+from .kernels.search.cells import OwnSeeds, add_up, draw_seeds
 from .rows import dense_rows
 from .screens import Lookup
 from .shard import Shard
 from .tally import Tally
 
 
-def cell_seeds(
-    shard: Shard,
-    chosen: list[int],
-    members: list[Integers],
-    squared: Floats,
-    costs: Floats,
-    size: int,
-    rng: np.random.RandomState,
-) -> list[Integers]:
-    """Each coarse cell's centre and some of its rows, more if it is costly: `size` in all."""
-    quotas = np.ceil(np.sqrt(costs) * (size / (np.sqrt(costs).sum() or 1))).astype(int)
-    seeds, masses, weights = [], shard.weighted(squared), shard.weights
-    for center, ids, cost, quota in zip(chosen, members, costs, quotas, strict=True):
-        drawn = ids[:0]
-        if quota:
-            by_weight = weights[ids] / weights[ids].sum() if shard.is_weighted else 1 / len(ids)
-            drawn = ids[spread_over(masses[ids] / cost + by_weight, quota, rng)]
-        # Equal rows are equally far from the centre. As seeds they would only cause ties.
-        drawn = np.append(np.uint32(center), drawn)
-        seeds.append(drawn[np.unique(squared[drawn], return_index=True)[1]])
-    return seeds
-
-
 def cell_means(
-    shard: Shard, members: list[Integers], seeds: list[Integers], dtype: Any
+    shard: Shard, coarse: Floats, size: int, rng: np.random.RandomState
 ) -> tuple[Resident, float]:
-    """The weighted means of the cells, and their cost around the coarse cells' centres."""
-    offsets = np.cumsum([0] + [len(ids) for ids in seeds])
-    centers = shard.rows.take(np.concatenate(seeds)).astype(dtype, copy=False)
-    tally = Tally(shard.rows, shard.weights, shard.threads, len(centers))
-    tally.update(_cut(shard, members, centers, offsets))
-    means, filled = tally.means(centers), tally.weights > 0
-    to_coarse = means.astype(np.float64) - centers[np.repeat(offsets[:-1], np.diff(offsets))]
-    cost = float((squared_lengths(to_coarse) * tally.weights).sum())
-    means, weights = means[filled], tally.weights[filled]
+    """The weighted means of about `size` cells, and the cost within them."""
+    labels, squared, cost = shard.nearest(coarse)
+    if not np.isfinite(cost):
+        raise ValueError(TOO_LARGE)
+    ids = _seeds(shard, labels, squared, len(coarse), size, rng)
+    del squared
+    homes = np.concatenate([np.arange(len(coarse)), labels[ids]])
+    order = homes.argsort(kind="stable")
+    seeds, homes = np.concatenate([coarse, shard.take(ids)])[order], homes[order]
+
+    tally = Tally(shard.rows, shard.weights, shard.threads, len(seeds))
+    tally.update(_cut(shard, labels, seeds, homes))
+    is_filled = tally.weights > 0
+    means, weights = tally.means(seeds)[is_filled], tally.weights[is_filled]
+    cost -= float(squared_lengths(means.astype(np.float64) - coarse[homes[is_filled]]) @ weights)
     if shard.metric.is_spherical:  # a cell pulls on its centre with the length of its sum
         weights = weights * np.linalg.norm(means, axis=1)
-    return shard.derived(dense_rows(shard.metric.project(means)), weights), cost
+    return shard.derived(dense_rows(shard.metric.project(means)), weights), max(cost, 0)
 
 
-def _cut(shard: Shard, members: list[Integers], centers: Floats, offsets: Integers) -> Labels:
+def _seeds(
+    shard: Shard, labels: Labels, squared: Floats, count: int, size: int, rng: np.random.RandomState
+) -> Integers:
+    """More rows from the costlier cells. Half are drawn by weight, and half by cost."""
+
+    def task(start: int, stop: int) -> Floats:
+        totals = np.zeros((count, 2))
+        add_up(labels, squared, shard.weights, start, stop, totals)
+        return totals
+
+    totals = np.sum(shard.threads.map(task, shard.screens.spans(2)), axis=0)
+    claims = np.sqrt(totals[:, 1:])
+    rates = claims * (size / 2 / (claims.sum() or 1)) / np.where(totals > 0, totals, np.inf)
+    ids = np.empty(size + count, np.uint32)
+    ids = ids[: draw_seeds(labels, squared, shard.weights, rates, rng.random_sample(count), ids)]
+    # Equal rows are equally far from the centre. As seeds they would only cause ties.
+    ids = ids[np.unique(squared[ids] + 1j * labels[ids], return_index=True)[1]]
+    return ids[squared[ids] > 0]
+
+
+def _cut(shard: Shard, coarse: Labels, seeds: Floats, homes: Integers) -> Labels:
     """Label each row by the nearest of its own coarse cell's seeds."""
-    labels = np.empty(shard.shape[0], np.int32)
-    pieces = [
-        (ids[start:stop], offsets[cell], offsets[cell + 1])
-        for cell, ids in enumerate(members)
-        for start, stop in shard.screens.spans(shard.shape[1] / 2, len(ids))
-    ]
-
-    def task(start: int, stop: int) -> None:
-        for ids, first, last in pieces[start:stop]:
-            Lookup(shard.screens, centers[first:last]).search(ids, labels)
-            labels[ids] += first
-
-    shard.threads.map(task, spans(len(pieces), 20 * len(labels) / len(pieces)))
+    count, labels = int(homes[-1]) + 1, np.empty_like(coarse)
+    firsts, (order, stops) = homes.searchsorted(np.arange(count + 1)), by_label(coarse, count)
+    # Each cell's last row is repeated to fill its last panel.
+    sizes = np.diff(stops, prepend=0)
+    ends = stops[sizes > 0]
+    order = np.insert(order, ends.repeat(spare := -sizes[sizes > 0] % PANEL), order[ends - 1].repeat(spare))
+    lookup, recorder = Lookup(shard.screens, seeds, len(seeds) // count + 1), OwnSeeds(coarse, firsts)
+    shard.threads.map(
+        lambda start, stop: lookup.search(order[start:stop], labels, recorder),
+        shard.screens.spans(20 + lookup.nanoseconds, len(order)),
+    )
     return labels

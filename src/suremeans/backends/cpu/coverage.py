@@ -1,18 +1,14 @@
 """Each row's exact squared distance to a growing set of chosen rows: see `protocol.Coverage`."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from suremeans.backends.protocol import Resident
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers
 
-from .cells import cell_means, cell_seeds
 from .draws import by_chance
-from .grouping import members_of
 from .kernels.seeding import marking
 from .rows import read_only
 from .seeding_steps import Candidates, Covered, PackedRows
@@ -104,12 +100,3 @@ class ShardCoverage:
         weights = np.bincount(self._owners, self._shard.weights_of()).astype(np.float64)
         in_use = np.flatnonzero(weights)
         return np.array(self.chosen, np.uint32)[in_use], weights[in_use]
-
-    def cells(self, size: int, dtype: Any, rng: np.random.RandomState) -> tuple[Resident, float]:
-        """It is the last question: the distances are dropped, to make room."""
-        shard, members = self._shard, members_of(self._owners, len(self.chosen))
-        costs: Any = np.bincount(self._owners, shard.weighted(self._distances), len(members))
-        seeds = cell_seeds(shard, self.chosen, members, self._distances, costs, size, rng)
-        del self._owners, self._distances, self._packed
-        means, cost_of_means = cell_means(shard, members, seeds, dtype)
-        return means, max(0, float(costs.sum()) - cost_of_means)

@@ -10,6 +10,7 @@ from suremeans.backends.protocol import Assignment, Coverage, Resident, Timings
 from suremeans.util.types import Floats, Integers
 
 from .breeder import ShardBreeder, visit_nanoseconds
+from .cells import cell_means
 from .coverage import ShardCoverage
 from .grouping import ShardGrouping
 from .limited import LimitedShard
@@ -29,10 +30,6 @@ class ResidentShard(Shard):
     is_on_device: Literal[False] = False
 
     @property
-    def middle(self) -> Floats:
-        return self.screens.origin
-
-    @property
     def subsets(self) -> ShardSubsets:
         return ShardSubsets(self)
 
@@ -48,10 +45,8 @@ class ResidentShard(Shard):
     def coverage(self, uniform: float) -> ShardCoverage:
         return ShardCoverage(self, uniform)
 
-    def cells(
-        self, coverage: Coverage, size: int, dtype: Any, rng: np.random.RandomState
-    ) -> tuple[Resident, float]:
-        return cast(ShardCoverage, coverage).cells(size, dtype, rng)
+    def cells(self, coarse: Floats, size: int, rng: np.random.RandomState) -> tuple[Resident, float]:
+        return cell_means(self, coarse, size, rng)
 
     def two_nearest(self, chosen: Integers) -> ShardTwoNearest:
         return ShardTwoNearest(self, chosen)

@@ -114,13 +114,16 @@ class Screens:
 
 
 class Lookup:
-    """Finds the nearest of one set of centres. `nanoseconds` is a rough cost per row."""
+    """Finds the nearest of one set of centres, or of as many as a recorder lets a row meet.
 
-    def __init__(self, screens: Screens, centers: Floats) -> None:
+    `nanoseconds` is a rough cost per row.
+    """
+
+    def __init__(self, screens: Screens, centers: Floats, met: int | None = None) -> None:
         self._screens = screens
         self.exact = screens.exact(centers)
-        self.k, self.nanoseconds = len(centers), search_nanoseconds(screens, len(centers))
-        self._choices = _screens_to_try(screens, self.exact, self.k)
+        self.k, self.nanoseconds = len(centers), search_nanoseconds(screens, met or len(centers))
+        self._choices = _screens_to_try(screens, self.exact, met or self.k)
         self._switching = threading.Lock()
         self._choice = next(self._choices)
 

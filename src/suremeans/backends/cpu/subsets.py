@@ -1,5 +1,6 @@
 """Fewer rows, or fewer columns, that can stand in for a shard: see `protocol.Subsets`."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from suremeans.backends.protocol import Resident
 from suremeans.util.types import Floats, Integers
 
+from .coverage import draw_rows
 from .draws import stratified
 from .rows import SparseRows, dense_rows, numbered
 from .shard import Shard
@@ -25,15 +27,24 @@ class ShardSubsets:
         firsts = np.flatnonzero(np.diff(drawn, prepend=-1))  # a row drawn twice weighs double
         return self.of(drawn[firsts], np.diff(firsts, append=size) * (total / size))
 
-    def batches(
-        self, size: int, rng: np.random.RandomState, *, in_turn: bool = False
-    ) -> Iterator[Integers]:
-        shard, phases = self._shard, rng.random_sample(size)
+    def favouring_far(self, size: int, rng: np.random.RandomState) -> Resident:
+        shard, uniforms = self._shard, (np.arange(size // 2) + rng.random_sample(size // 2)) / (size // 2)
+        squared, cost = shard.measure(shard.screens.origin[None], np.zeros(shard.shape[0], np.int32))
+        if not math.isfinite(cost):
+            shard.rows.require_finite()
+        if (far := draw_rows(squared, shard.weights, uniforms, shard.threads)) is None:
+            return self.sample(size, rng)
+        drawn = np.concatenate([next(self.batches(len(far), rng)), far])
+        ids, counts = np.unique(drawn, return_counts=True)
+        # A row stands for one over its chance, which keeps the cost of any centres unbiased.
+        chances = 1 / (shard.weights.sum() or shard.count) + squared[ids] / cost
+        return self.of(ids, counts / (len(far) * chances))
+
+    def batches(self, size: int, rng: np.random.RandomState) -> Iterator[Integers]:
+        shard = self._shard
         running = shard.weights.cumsum() if shard.is_weighted else shard.count
         while True:
-            yield stratified(running, phases)
-            phases = phases + size / shard.count if in_turn else rng.random_sample(size)
-            phases -= np.floor(phases)
+            yield stratified(running, rng.random_sample(size))
 
     def distinct(self, count: int, rng: np.random.RandomState) -> Integers:
         # Each row finishes a race after an exponential time over its weight. The winners are drawn.

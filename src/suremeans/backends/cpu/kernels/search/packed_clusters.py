@@ -7,13 +7,14 @@ import numpy as np
 
 from ..assign.direct import score_tiles
 from ..assign.exact import sum_of_squares
-from ..assign.panel import PANEL
+from ..assign.panel import PANEL, centered
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
 from ..compiler.vector import Array, Cell, Value, emitted
 from .moves import move_cost
 
 STRIDE = 8  # rows and centres are padded with zeros to a multiple of this
+LARGEST = {4: 1e12, 8: 1e140}  # by item size: values whose sums of squares cannot overflow
 _LEAST_LEFT = 1e-3  # of a cluster's weight when a row leaves, or rounding would pass for a saving
 
 
@@ -42,6 +43,29 @@ class Clusters(NamedTuple):
 def lined(array: Array) -> Array:
     """Tell the compiler the length of a line."""
     return array.view(array.kind, *array.shape[:-1], PANEL)
+
+
+@emitted(float)
+def _pack_row(values: Array, i: Value, origin: Array, scale: Value, table: Table, row: Value) -> Value:
+    rows, panel = table.rows, lined(table.panels).row(row // PANEL)
+    largest, squared = LARGEST[rows.itemsize], Cell(v.constant(0, v.F64))
+    rows[row, rows.shape[1] - STRIDE] = v.constant(0, rows.kind, STRIDE)
+    for column, lanes in v.sweep(values.shape[1], (STRIDE, 1)):
+        shifted = centered(values.load((i, column), lanes), origin.load(column, lanes), scale)
+        squared.value += (shifted * shifted).fold()
+        rows[row, column] = v.minimum(v.maximum(shifted, -largest), largest).to(rows.kind)
+    for column in v.loop(0, values.shape[1]):
+        panel[column, row & PANEL - 1] = rows[row, column]
+    return squared.value
+
+
+@kernel
+def pack(values: Any, origin: Any, scale: float, table: Any, first: int) -> float:
+    """Put rows in the table, from line `first`. Returns their cost around the origin."""
+    spread = 0.0
+    for i in range(len(values)):
+        spread += table.weights[first + i] * _pack_row(values, i, origin, scale, table, first + i)
+    return spread
 
 
 def scores_of(panels: Array, panel: Value, clusters: Clusters, count: Value) -> Array:
