@@ -4,7 +4,7 @@ import bisect
 from dataclasses import replace
 
 from suremeans.algorithms.search.levels import LEVELS
-from suremeans.algorithms.search.plan import MOST_NARROW, cell_count
+from suremeans.algorithms.search.plan import most_stand_ins
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Effort, Settings, share_of_search
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
@@ -30,13 +30,13 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     in_limits = (n * _LIMITED_BYTES_PER_ROW + in_edges) * settings.limits_sizes
     if (level := settings.level) is None:
         return centers + max(n * memory.PASS_BYTES_PER_ROW, in_limits) + in_bounds
-    cells = cell_count(rows.k, rows.width, LEVELS[level])
+    cells = most_stand_ins(rows.k, rows.width, LEVELS[level])
     is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
     in_cells = 64 * cells * rows.width * (is_dense and n >= 4 * cells)
     # A brief search may end on a large sample, which is a copy.
     is_brief = level < DEFAULT_LEVEL or share_of_search(settings.max_iter) < 1
     in_samples = 1.15 * n * rows.row_bytes * (is_brief or settings.limits_sizes)
-    only_cells = is_dense and 1 < rows.width <= MOST_NARROW and level == DEFAULT_LEVEL
+    only_cells = is_dense and 1 < rows.width <= 16 and level == DEFAULT_LEVEL
     searched = min(n, 4 * cells) if only_cells else n
     in_lists = max(n * _CELL_BYTES_PER_ROW, searched * _SEARCH_BYTES_PER_ROW, in_limits)
     return centers + in_lists + max(in_bounds, in_samples, in_cells)

@@ -197,7 +197,7 @@ def _merge_downwards(
         if points.is_sparse:
             rows = points.subsets.sample(size, rng)
         else:
-            rows = points.cells(sketch(points, size, settings.dtype, rng).coarse, size, rng)[0]
+            rows = points.cells(sketch(points, top, size, settings.dtype, rng).coarse, size, rng)[0]
     if rows.count < top:
         rows = points
     descent = solve(rows, replace(settings, k=top, effort=1), rng).descent

@@ -318,6 +318,10 @@ class Grouping(Protocol):
         """Rows with their own weights, of which each cluster and landmark gets its exact share."""
 
 
+# The columns of a recipe: two parents' numbers, or -1 for none; how many rows to draw; a seed.
+FIRST, SECOND, DRAWS, SEED = range(4)
+
+
 class Brood(NamedTuple):
     members: Floats  # sets of k centres, in the breeder's own form
     costs: Floats
@@ -338,10 +342,7 @@ class Breeder(Protocol):
         """The reverse, in float64."""
 
     def brood(self, parents: Floats, recipes: Integers, to_beat: float) -> Brood:
-        """A try for each recipe. One that cannot get below `to_beat` is left unfinished.
-
-        A recipe is the numbers of two parents, or -1 for none; how many to draw; and a seed.
-        """
+        """A try for each recipe. One that cannot get below `to_beat` is left unfinished."""
 
 
 class RoughClusters(Protocol):
@@ -371,8 +372,7 @@ class RoughClusters(Protocol):
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         """For each cluster: its cost, what closing it would add, and where its rows would go."""
 
-    def means(self, dtype: Any) -> tuple[Floats, Floats]:
-        """And the clusters' weights."""
+    def means(self, dtype: Any) -> Floats: ...
 
     def is_blurred(self, cost: float) -> bool:
         """Whether rounding hides what sets apart clusters that have this cost."""

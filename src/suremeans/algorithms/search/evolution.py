@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import RandomState
 
-from suremeans.backends.protocol import Resident
-from suremeans.progress import Monitor
+from suremeans.algorithms.search.levels import Report
+from suremeans.backends.protocol import DRAWS, FIRST, SECOND, Resident
 from suremeans.util.types import Floats, Integers
 
-SWEEPS_PER_TRY = 10  # roughly
-_FEWEST, _MOST = 4, 96  # tries in a generation
+_SWEEPS_PER_TRY = 10  # roughly
+_FEWEST = 4  # tries in a generation
 _MUTATION = 0.3  # the most draws for a try that has parents, for each centre
 _SAME = 1e-6  # costs that differ by a smaller share are taken for the same clustering
 
@@ -24,6 +24,7 @@ _SAME = 1e-6  # costs that differ by a smaller share are taken for the same clus
 class Allowance(NamedTuple):
     nanoseconds: float
     patience: int  # generations in a row that may find nothing better
+    most: int  # tries in one
 
 
 def evolve(
@@ -32,16 +33,17 @@ def evolve(
     starts: Floats,
     allowance: Allowance,
     rng: RandomState,
-    monitor: Monitor,
-    report: Callable[[float, float], None],
+    is_late: Callable[[], bool],
+    report: Report,
     *,
     draws_afresh: bool = True,
 ) -> Floats:
-    """Sets of k centres, cheapest first. `report` hears the cost and the share of work done."""
+    """Sets of k centres, cheapest first. The first generation has all the `starts`."""
     breeder = rows.breeder(k)
-    tries = allowance.nanoseconds / (SWEEPS_PER_TRY * rows.count * rows.timings(k).visit)
-    size = 4 * round(min(max(1.2 * math.sqrt(tries), _FEWEST), _MOST) / 4)
-    recipes = _first_recipes(k, len(starts), size * draws_afresh, rng)
+    tries = allowance.nanoseconds / try_nanoseconds(rows, k)
+    size = 4 * round(min(max(1.2 * math.sqrt(tries), _FEWEST), allowance.most) / 4)
+    given = np.array([[at, -1, 0, 0] for at in range(len(starts))], np.int64).reshape(-1, 4)
+    recipes = np.concatenate([given, _recipes(k, 0, size * draws_afresh, 0, rng)])
     members, costs, spent = breeder.brood(breeder.adopt(starts), recipes, math.inf)
     best, idle, last = math.inf, 0, spent
     while True:
@@ -50,20 +52,25 @@ def evolve(
         idle, best = 0 if costs[0] < best * (1 - _SAME) else idle + 1, costs[0]
         report(best, min(spent / allowance.nanoseconds, 1))
         is_done = idle >= allowance.patience or spent + last / 2 > allowance.nanoseconds
-        if is_done or not best > 0 or monitor.is_late():
+        if is_done or not best > 0 or is_late():
             return breeder.centers(members)
+        # Few different results mean that the tries are too alike.
+        fresh = (size - len(costs)) // 2 * draws_afresh
+        recipes = _recipes(k, len(costs), fresh, size - fresh, rng)
         to_beat = costs[-1] if len(costs) == size else math.inf
-        children, their_costs, last = breeder.brood(
-            members, _next_recipes(k, len(costs), size, rng), to_beat
-        )
+        children, their_costs, last = breeder.brood(members, recipes, to_beat)
         members, costs = np.concatenate([members, children]), np.concatenate([costs, their_costs])
         spent += last
 
 
-def one_try(rows: Resident, k: int, rng: RandomState) -> tuple[Floats, float]:
-    """Its centres and its cost. It ends after one sweep."""
-    breeder, recipe = rows.breeder(k), np.array([[-1, -1, k, rng.randint(2**31)]])
-    members, costs, _ = breeder.brood(breeder.adopt(np.empty((0, k, rows.shape[1]))), recipe, -math.inf)
+def try_nanoseconds(rows: Resident, k: int) -> float:
+    return _SWEEPS_PER_TRY * rows.count * rows.timings(k).visit
+
+
+def first_try(rows: Resident, k: int, rng: RandomState) -> tuple[Floats, float]:
+    """Its centres, and about its cost. It ends after one sweep."""
+    breeder, recipe = rows.breeder(k), np.array([[-1, -1, k + k // 2 - 1, rng.randint(2**31)]])
+    members, costs, _ = breeder.brood(breeder.adopt(np.empty((0, k, rows.shape[1]))), recipe, -1.0)
     return breeder.centers(members[0]), float(costs[0])
 
 
@@ -74,20 +81,12 @@ def _survivors(costs: Floats) -> Integers:
     return order[np.concatenate([[True], ordered[1:] > ordered[:-1] * (1 + _SAME)])]
 
 
-def _first_recipes(k: int, given: int, fresh: int, rng: RandomState) -> Integers:
-    """Each given start as it is, and tries that draw from k to 2k centres."""
-    recipes = np.full((given + fresh, 4), -1, np.int64)
-    recipes[:given, 0], recipes[:given, 2] = np.arange(given), 0
-    recipes[given:, 2] = k + 1 + rng.randint(k + 2, size=fresh)
-    recipes[:, 3] = rng.randint(2**31, size=len(recipes))
-    return recipes
-
-
-def _next_recipes(k: int, parents: int, size: int, rng: RandomState) -> Integers:
-    uniforms = rng.random_sample((size, 4))
-    uniforms[:, 0] **= 2  # the first parent is mostly among the best
+def _recipes(k: int, parents: int, fresh: int, crossed: int, rng: RandomState) -> Integers:
+    """Tries without parents, which draw from k to 2k rows, and then tries with two."""
+    uniforms = rng.random_sample((fresh + crossed, 4))
+    uniforms[:, FIRST] **= 2  # mostly one of the best
     recipes = (uniforms * (parents, parents - 1, _MUTATION * k + 3, 2**31)).astype(np.int64)
-    recipes[:, 1] = (recipes[:, 0] + 1 + recipes[:, 1]) % parents
-    if parents < size:  # so few different results mean that tries are too alike
-        recipes[::4, :3] = -1, -1, k
+    recipes[:, SECOND] = (recipes[:, FIRST] + 1 + recipes[:, SECOND]) % max(parents, 1)
+    if fresh:
+        recipes[:fresh, :DRAWS], recipes[:fresh, DRAWS] = -1, k + uniforms[:fresh, DRAWS] * (k + 2)
     return recipes

@@ -1,12 +1,17 @@
-"""What each level of effort may spend. Time is that of a model machine: see `protocol.Timings`."""
+"""What each level of effort may spend."""
 
+from collections.abc import Callable
 from typing import NamedTuple
+
+# Hears a stage's cost so far, and the share of its work that is done.
+type Report = Callable[[float, float], None]
 
 
 class Level(NamedTuple):
-    breeding: float  # a factor on the time for tries
+    time: float  # a factor on the time for tries
     patience: int  # generations in a row that may find nothing better
-    cells: float  # a factor on the size of a stand-in
+    population: int  # the most tries in a generation
+    cells: float  # a factor on the most stand-ins
     surplus: float  # the share of extra clusters that are opened, to be closed again
     steps: int  # of rough clusters
     full_steps: int  # of those, in which every row meets every centre
@@ -15,13 +20,13 @@ class Level(NamedTuple):
 
 
 LEVELS = {
-    1: Level(0.04, 1, 0.3, 0.1, 2, 0, 0, 1.0),
-    2: Level(0.12, 1, 0.45, 0.2, 4, 0, 0, 2e-3),
-    3: Level(0.35, 2, 0.7, 0.3, 6, 1, 0, 3e-4),
-    4: Level(1, 3, 1, 0.4, 8, 1, 0, 2.5e-5),
-    5: Level(3, 5, 1.5, 0.5, 16, 3, 0, 6e-6),
-    6: Level(10, 8, 2.2, 0.6, 32, 6, 0, 1.5e-6),
-    7: Level(30, 12, 3.4, 0.7, 64, 12, 1, 4e-7),
-    8: Level(80, 20, 5, 0.8, 128, 25, 2, 1e-7),
-    9: Level(200, 40, 7.5, 1.0, 256, 50, 4, 2.5e-8),
+    1: Level(0.04, 1, 8, 0.3, 0.1, 2, 0, 0, 1.0),
+    2: Level(0.12, 1, 16, 0.45, 0.2, 4, 0, 0, 2e-3),
+    3: Level(0.35, 2, 24, 0.7, 0.3, 6, 1, 0, 3e-4),
+    4: Level(1, 3, 32, 1, 0.4, 8, 1, 0, 2.5e-5),
+    5: Level(3, 5, 48, 1.5, 0.5, 16, 3, 0, 6e-6),
+    6: Level(10, 8, 64, 2.2, 0.6, 32, 6, 0, 1.5e-6),
+    7: Level(30, 12, 96, 3.4, 0.7, 64, 12, 1, 4e-7),
+    8: Level(80, 20, 128, 5, 0.8, 128, 25, 2, 1e-7),
+    9: Level(200, 40, 192, 7.5, 1.0, 256, 50, 4, 2.5e-8),
 }

@@ -10,9 +10,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import RandomState
 
-from suremeans.algorithms.search.levels import Level
+from suremeans.algorithms.search.levels import Level, Report
 from suremeans.backends.protocol import Resident, RoughClusters
-from suremeans.progress import Monitor
 from suremeans.util.types import Floats, Integers
 
 _GROWTH = 3  # of the number of clusters, from one round to the next
@@ -21,17 +20,9 @@ _MOST_MET = 700  # centres that rows meet while their number grows; the others a
 _STIRRED, _MOMENTUM = 0.3, 0.7
 _CAUTION = 0.1  # see `_faults`
 _GOOD_GAIN = 0.1  # of one cluster's cost: what a breath must gain to earn another
-LATE = 0.1
 
 
-def grown(rows: Resident, count: int, rng: RandomState, monitor: Monitor) -> RoughClusters:
-    """About this many clusters of all rows, opened in rounds of D² draws."""
-    clusters = rows.rough_clusters(count, rng)
-    _grow(clusters, rows.count, count, monitor)
-    return clusters
-
-
-def _grow(clusters: RoughClusters, n: int, count: int, monitor: Monitor) -> None:
+def _grow(clusters: RoughClusters, n: int, count: int, is_late: Callable[[], bool]) -> None:
     rounds = max(2, math.ceil(math.log(count / 8, _GROWTH)))
     goals = [math.ceil(count / _GROWTH**later) for later in range(rounds, -1, -1)]
     for goal, following in zip(goals, [*goals[1:], math.inf], strict=True):
@@ -48,28 +39,28 @@ def pruned(
     start: Floats | None,
     level: Level,
     rng: RandomState,
-    monitor: Monitor,
-    report: Callable[[float, float], None],
+    is_late: Callable[[], bool],
+    report: Report,
 ) -> RoughClusters:
     """At most k clusters, and fewer only if nearly every row lies on a centre."""
     n, room = rows.count, k + 2 + int(level.surplus * k)
     clusters = rows.rough_clusters(room, rng)
     if start is None:
-        _grow(clusters, n, room - (room - k) // 4, monitor)
+        _grow(clusters, n, room - (room - k) // 4, is_late)
     else:
         clusters.start(start)
         clusters.step(n, True, 0, 0)
     full_steps = level.full_steps - (start is not None or room <= _MOST_MET)
     if start is None:
         clusters.open(room - clusters.count)
-    cost = _settle(clusters, n, k, level.steps - 1, full_steps, _STIRRED, monitor, report)
+    cost = _settle(clusters, n, k, level.steps - 1, full_steps, _STIRRED, is_late, report)
 
     for breath in range(k + level.breaths):
         faults = _faults(*clusters.appraise()[:2]) + k - clusters.count
-        if not (faults or breath < level.breaths) or not cost > 0 or monitor.is_late():
+        if not (faults or breath < level.breaths) or not cost > 0 or is_late():
             break
         clusters.open(min(max(3 * faults, 2 + k // 20), room - k) + k - clusters.count)
-        before, cost = cost, _settle(clusters, n, k, 3, 0, 0, monitor, lambda cost, _: report(cost, 1))
+        before, cost = cost, _settle(clusters, n, k, 3, 0, 0, is_late, lambda cost, _: report(cost, 1))
         if breath >= level.breaths and not cost < before * (1 - _GOOD_GAIN / k):
             break
     return clusters
@@ -82,15 +73,15 @@ def _settle(
     steps: int,
     full_steps: int,
     stirred: float,
-    monitor: Monitor,
-    report: Callable[[float, float], None],
+    is_late: Callable[[], bool],
+    report: Report,
 ) -> float:
     """Close the extra clusters during the first half of the steps. Returns the cost."""
     closing, cost = max(1, steps // 2), math.inf
     is_full = np.zeros(steps, bool)
     is_full[np.linspace(0, steps - 1, max(full_steps, 0) + 2)[1:-1].astype(int)] = True
     for step in range(steps):
-        if monitor.is_late():
+        if is_late():
             break
         left = 1 - (step + 1) / steps
         clusters.step(n, bool(is_full[step]), stirred * left, _MOMENTUM if left else _MOMENTUM / 2)

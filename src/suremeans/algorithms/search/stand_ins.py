@@ -3,17 +3,19 @@
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.random import RandomState
 
-from suremeans.algorithms.search.plan import MOST_NARROW
-from suremeans.algorithms.search.evolution import one_try
+from suremeans.algorithms.search.evolution import first_try
+from suremeans.algorithms.search.plan import Spread
 from suremeans.backends.protocol import Resident
 from suremeans.util.types import Floats, Integers
 
-_LEAST_COARSE, _DRAWS_PER_CENTER = 32, 16
-_COMPRESSED = 0.25  # the share of a sample's spread that coarse cells may leave
 _MOST_MERGED = 1 << 17  # values; merging equal rows copies them
+_LEAST_COARSE, _DRAWS_PER_CENTER = 32, 16
+MOST_GROUPED = _LEAST_COARSE // 2  # centres
+_MOST_NARROW = 16  # columns, up to which rows are never taken to be diffuse
+_DIFFUSE = 0.25  # the share of a sample's spread that coarse cells may leave
+_GROUPED = 0.5  # of what they would leave of rows that are spread evenly over a plane
 
 
 def narrowed(rows: Resident, k: int) -> tuple[Integers, Resident] | None:
@@ -28,16 +30,17 @@ def is_mergeable(rows: Resident) -> bool:
 
 
 class Sketch(NamedTuple):
-    coarse: Floats  # centres, from which cells can be cut
-    is_compressible: bool  # whether small cells would lose little of the rows
+    coarse: Floats  # centres, from whose clusters cells can be cut
+    spread: Spread
 
 
-def sketch(rows: Resident, cells: int, dtype: Any, rng: RandomState) -> Sketch:
-    """A quick look at a sample of dense rows, before this many cells are made."""
+def sketch(rows: Resident, k: int, cells: int, dtype: Any, rng: RandomState) -> Sketch:
+    """A quick look at a sample of dense rows, before about this many cells are made."""
     count = max(math.isqrt(cells), _LEAST_COARSE)
     sample = rows.subsets.favouring_far(_DRAWS_PER_CENTER * count, rng)
-    coarse, cost = one_try(sample, count, rng)
+    coarse, cost = first_try(sample, count, rng)
     coarse = rows.metric.project(coarse.astype(dtype))
-    if rows.shape[1] <= MOST_NARROW:
-        return Sketch(coarse, True)
-    return Sketch(coarse, cost < _COMPRESSED * one_try(sample, 1, rng)[1])
+    if k <= MOST_GROUPED and cost * count < _GROUPED * k * first_try(sample, k, rng)[1]:
+        return Sketch(coarse, Spread.GROUPED)
+    is_diffuse = rows.shape[1] > _MOST_NARROW and cost > _DIFFUSE * first_try(sample, 1, rng)[1]
+    return Sketch(coarse, Spread.DIFFUSE if is_diffuse else Spread.COMPRESSIBLE)

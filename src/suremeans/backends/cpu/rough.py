@@ -213,7 +213,7 @@ class ShardRoughClusters:
     def is_blurred(self, cost: float) -> bool:
         return self._hides(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE, cost)
 
-    def means(self, dtype: Any) -> tuple[Floats, Floats]:
+    def means(self, dtype: Any) -> Floats:
         numbers = np.flatnonzero(self._is_open)
         weights = self._clusters.weights[numbers]
         is_empty = ~(weights > following.LEAST_WEIGHT)
@@ -223,7 +223,7 @@ class ShardRoughClusters:
             sums = self._sums.sums[numbers]
             sums[is_empty] = self._sums.trails[numbers[is_empty]]
         sums /= np.where(is_empty, 1, weights).astype(sums.dtype)[:, None]
-        return np.ascontiguousarray(sums, dtype), np.where(is_empty, 0, weights) / self._clusters.unit
+        return np.ascontiguousarray(sums, dtype)
 
 
 HOT = 0.3

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from suremeans.backends.protocol import DRAWS, FIRST, SECOND, SEED
+
 from ..assign.direct import tile_of
 from ..assign.panel import PANEL
 from ..compiler import vector as v
@@ -14,6 +16,7 @@ from .chance import uniform
 from .merging import merge_some
 from .packed_clusters import STRIDE, Clusters, Table, lined, scores_of, sweep, tally, total_cost
 
+_NOISE, _NOISE_WITH_PARENTS = 1.0, 0.3  # see `merge_some`
 _MOST_SWEEPS = 40
 _ENOUGH = 5e-4  # of one cluster's cost: a sweep that gains less is the last
 _HOPE = 6  # a try ends if this many more such sweeps would still leave it too dear
@@ -52,8 +55,7 @@ def _admit(table: Table, clusters: Clusters, j: Value, cover: Cover) -> None:
     """Give a new centre the rows that it is nearest to."""
     for panel in v.loop(0, table.panels.shape[0]):
         [squared] = tile_of(lined(table.panels).row(panel), [clusters.centers.row(j)])
-        before = v.where(j > 0, cover.squared.load(panel * PANEL, PANEL), math.inf)
-        labels = v.where(j > 0, clusters.labels.load(panel * PANEL, PANEL), 0)
+        before, labels = (a.load(panel * PANEL, PANEL) for a in (cover.squared, clusters.labels))
         labels = v.where(squared < before, j.to(v.I32), labels)
         _keep_nearest(table, panel, clusters, cover, v.minimum(squared, before), labels)
 
@@ -107,35 +109,38 @@ def breed(
     """Write each recipe's centres and cost. Returns the work, in passes over the rows."""
     k, passes = children.shape[1], 0
     for child in range(len(recipes)):
-        cover.state[0], count = recipes[child, 3], 0
-        for side in range(2):
+        cover.state[0], count = recipes[child, SEED], 0
+        for side in (FIRST, SECOND):
             parent = recipes[child, side]
             for j in range(k if parent >= 0 else 0):
                 _copy(parents, parent * k + j, clusters.centers, count)
                 count += 1
-        if count:
-            _assign(table, clusters, count, cover)
-        else:
+        noise = _NOISE_WITH_PARENTS if count else _NOISE
+        if not count:
             _weigh_alike(table, cover)
-        for _ in range(recipes[child, 2]):
+            _copy(table.rows, _draw(table, cover), clusters.centers, 0)
+            count = 1
+        _assign(table, clusters, count, cover)
+        for _ in range(recipes[child, DRAWS]):
             _copy(table.rows, _draw(table, cover), clusters.centers, count)
             _admit(table, clusters, count, cover)
             count += 1
 
         tally(table, clusters, count)
-        passes += 2 + count // k + 4 * count * (count - k) // (k * len(table.rows))
+        passes += 1 + count // k + 4 * count * (count - k) // (k * len(table.rows))
         while count > k:
-            count = merge_some(table, clusters, count, k, pairs, cover.state)
+            count = merge_some(table, clusters, count, k, pairs, noise, cover.state)
 
-        cost = total_cost(table, clusters)
         for _ in range(_MOST_SWEEPS):
-            gain = sweep(table, clusters, k)
-            cost -= gain
+            cost, gain = sweep(table, clusters, k)
             passes += 1
-            if not gain > max(_ENOUGH * cost / k, (cost - to_beat) / _HOPE):
+            if not gain > max(_ENOUGH * cost / k, (cost - gain - to_beat) / _HOPE):
                 break
-        tally(table, clusters, k)
-        costs[child] = total_cost(table, clusters)
+        costs[child] = cost
+        if not cost - gain > to_beat:  # rounding has built up in the sums
+            tally(table, clusters, k)
+            costs[child] = total_cost(table, clusters)
+            passes += 1
         for j in range(k):
             _copy(clusters.centers, j, children, child * k + j)
     return passes

@@ -12,7 +12,6 @@ from ..compiler.vector import Cell, Value, emitted
 from .chance import uniform
 from .packed_clusters import Clusters, add_multiple, place_center, scores_of
 
-_NOISE = 0.3  # the most by which a pair's cost seems higher than it is, so that tries differ
 _GROWN = -1  # the fate of a cluster that takes another's rows
 
 
@@ -41,7 +40,7 @@ def _find_partners(clusters: Clusters, count: Value, pairs: Pairs, panel: Value)
 
 
 @kernel
-def _merge_pairs(clusters: Any, count: int, k: int, pairs: Any, state: Any) -> None:
+def _merge_pairs(clusters: Any, count: int, k: int, pairs: Any, noise: float, state: Any) -> None:
     costs, fates = pairs.costs, pairs.fates
     for j in range(count):
         for column in range(pairs.panels.shape[1]):
@@ -49,7 +48,7 @@ def _merge_pairs(clusters: Any, count: int, k: int, pairs: Any, state: Any) -> N
     for panel in range((count + PANEL - 1) // PANEL):
         _find_partners(clusters, count, pairs, panel)
     for j in range(count):
-        costs[j] *= 1 + _NOISE * uniform(state)
+        costs[j] *= 1 + noise * uniform(state)
     # A cluster merges once in a round. Its partner's turn then passes, but is counted.
     for _ in range(count - k):
         j, least = 0, costs[0]
@@ -66,11 +65,12 @@ def _merge_pairs(clusters: Any, count: int, k: int, pairs: Any, state: Any) -> N
 
 @kernel
 def merge_some(
-    table: Any, clusters: Any, count: int, k: int, pairs: Any, state: Any
+    table: Any, clusters: Any, count: int, k: int, pairs: Any, noise: float, state: Any
 ) -> int:
     """One round, which does not go below k. Returns how many clusters are left.
 
-    Empty clusters go first, in a round of their own.
+    A pair's cost seems up to 1 + `noise` times what it is, so that tries differ. Empty clusters go
+    first, in a round of their own.
     """
     fates, emptied = pairs.fates, 0
     for j in range(count):
@@ -78,7 +78,7 @@ def merge_some(
         fates[j] = (j + 1) % count if is_dropped else j
         emptied += is_dropped
     if not emptied:
-        _merge_pairs(clusters, count, k, pairs, state)
+        _merge_pairs(clusters, count, k, pairs, noise, state)
 
     left, numbers = 0, pairs.partners
     for j in range(count):

@@ -136,7 +136,10 @@ def total_cost(table: Any, clusters: Any) -> float:
 
 @emitted(int)
 def _propose(table: Table, panel: Value, clusters: Clusters, k: Value) -> Value:
-    """Write where the panel's rows might go, and return the mask of those for which it may pay."""
+    """Write where the panel's rows might go, and return the mask of those for which it may pay.
+
+    The first entry of `lines` gets their cost.
+    """
     scores, lines = scores_of(table.panels, panel, clusters, k), lined(clusters.lines)
     for lane in v.loop(0, PANEL, 4):
         for at in (lane + offset for offset in range(4)):
@@ -152,16 +155,18 @@ def _propose(table: Table, panel: Value, clusters: Clusters, k: Value) -> Value:
         keys = v.multiply_add(pulls, clusters.inverse_sizes[j], scores.load((j, 0), PANEL))
         others.value = v.where(keys < least.value, j.to(v.I32), others.value)
         least.value = v.minimum(keys, least.value)
-    clusters.others[0] = others.value
+    clusters.others[0], lines[0, 0] = others.value, (squared * weights).fold()
     return ((least.value < savings) & (weights > 0)).mask()
 
 
 @kernel
-def sweep(table: Any, clusters: Any, k: int) -> float:
-    """Move each row in turn to a cheaper cluster, if there is one. Returns the gain."""
-    rows, sizes, is_spherical, gain = table.rows, clusters.sizes, table.is_spherical, 0.0
+def sweep(table: Any, clusters: Any, k: int) -> tuple[float, float]:
+    """Move each row in turn to a cheaper cluster. Returns the cost on the way, and the gain."""
+    rows, sizes, is_spherical = table.rows, clusters.sizes, table.is_spherical
+    cost = gain = 0.0
     for panel in range(len(table.panels)):
         lanes = _propose(table, panel, clusters, k)
+        cost += clusters.lines[0, 0]
         while lanes:  # each move changes two centres, so the next is tested again
             lane = v.lowest_bit(lanes)
             lanes &= lanes - 1
@@ -179,4 +184,4 @@ def sweep(table: Any, clusters: Any, k: int) -> float:
                     j = other if side else own
                     _add_row(table, row, clusters, j, 2 * side - 1)
                     place_center(clusters, j, is_spherical)
-    return gain
+    return cost, gain
