@@ -345,6 +345,14 @@ class Breeder(Protocol):
         """A try for each recipe. One that cannot get below `to_beat` is left unfinished."""
 
 
+class Step(NamedTuple):
+    rows: int  # that take part. They are spread over all, and include those of earlier steps.
+    meets_all: bool = False  # whether a row meets every centre, or only those nearby
+    share: float = 1  # of the rows that are visited: those nearest to a border
+    stirred: float = 0  # about the share that move although it costs a little
+    momentum: float = 0
+
+
 class RoughClusters(Protocol):
     """Clusters whose rows make Hartigan's moves a batch at a time, by rounded distances.
 
@@ -363,16 +371,16 @@ class RoughClusters(Protocol):
     def close(self, closed: Integers, second_choices: Integers) -> None:
         """A row that knows no open cluster goes to its own cluster's second choice."""
 
-    def step(self, count: int, meets_all: bool, stirred: float, momentum: float) -> None:
-        """Visit this many rows, or all. Unless they meet all centres, they meet those nearby.
-
-        About the share `stirred` of them move although that costs a little.
-        """
+    def step(self, step: Step) -> float:
+        """Returns the share of its rows that moved."""
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         """For each cluster: its cost, what closing it would add, and where its rows would go."""
 
     def means(self, dtype: Any) -> Floats: ...
+
+    def summary(self) -> Resident:
+        """The means, weighted to stand for all rows."""
 
     def is_blurred(self, cost: float) -> bool:
         """Whether rounding hides what sets apart clusters that have this cost."""

@@ -5,7 +5,7 @@ Times are nanoseconds of a model machine: see `protocol.Timings`.
 
 import math
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from suremeans.algorithms.search.levels import Level
 from suremeans.backends.protocol import Timings
@@ -19,8 +19,9 @@ _BRIEF_TIME = 1e7  # that even the lowest level spends if it must
 _FEWEST_SWEEPS, _PLENTY_OF_SWEEPS = 60, 250  # for one generation, and for several
 _ON_STAND_INS = 0.55  # of the time for tries, if some of it is for the rows
 _LEAST_STAND_INS, _LEAST_PER_CENTER = 64, 4
-_FINE_PER_CENTER = 12  # cells, with which Lloyd's steps can finish the work
-_ROWS_PER_STAND_IN = 3  # at least, or too little is saved
+_FINE_PER_CENTER = 10  # cells, with which Lloyd's steps can finish the work
+_MOST_SELECTED = 32  # centres; with more, making the means costs more than it gains
+_ROWS_PER_STAND_IN, _ROWS_PER_FINE_CELL = 3, 8  # at least, or too little is saved
 
 
 class Spread(IntEnum):
@@ -44,8 +45,9 @@ class Plan(NamedTuple):
     """The stages, in order. Zero leaves one out."""
 
     stand_ins: int = 0
-    on_stand_ins: float = 0  # the time for tries on those
-    on_rows: float = 0  # and for tries on the rows
+    kind: Literal["cells", "sample", "means"] = "cells"  # of the stand-ins
+    on_stand_ins: float = 0  # the time for tries on those; with none, they are searched as rows are
+    on_rows: float = 0  # the time for tries on the rows
     has_rough_steps: bool = False
 
 
@@ -64,28 +66,46 @@ def plan(problem: Problem, level: Level) -> Plan:
     time = level.time * max(unnoticed, timings.whole_step)
     most_time = max(time, _BRIEF_TIME)
 
-    count = _stand_ins(problem, level, _ON_STAND_INS * time)
-    can_stand_in = not is_sparse and _ROWS_PER_STAND_IN * count <= n and count * d <= MOST_BRED_VALUES
-    if can_stand_in:  # making them takes a few milliseconds too
+    on_rows = (1 - _ON_STAND_INS) * most_time
+    if not can_copy or on_rows < _FEWEST_SWEEPS * sweep / 2:
+        on_rows = 0
+    time_for_few = time * (_ON_STAND_INS if on_rows else 1)
+    if spread == Spread.DIFFUSE and not on_rows:  # they only settle the coarse structure
+        time_for_few = min(time, level.time * (_BRIEF_TIME + timings.whole_step / 2))
+    few = _with_stand_ins(problem, level, time_for_few)
+
+    if few.stand_ins:  # making them takes a few milliseconds too
         is_direct = _PLENTY_OF_SWEEPS * sweep < _BRIEF_TIME / (3 if spread == Spread.GROUPED else 1)
     else:
         is_direct = _FEWEST_SWEEPS * sweep <= most_time
     if can_copy and is_direct:
         return Plan(on_rows=time)
+    if few.on_stand_ins and on_rows:
+        return few._replace(on_rows=on_rows, has_rough_steps=False)
+    return few
 
-    on_rows = (1 - _ON_STAND_INS) * most_time
-    if can_stand_in and can_copy and _FEWEST_SWEEPS * sweep / 2 <= on_rows:
-        return Plan(count, _ON_STAND_INS * time, on_rows)
-    if spread == Spread.DIFFUSE:  # a sample settles only the coarse structure, which is soon done
-        time = min(time, level.time * (_BRIEF_TIME + timings.whole_step))
-    if not can_stand_in or time < _FEWEST_SWEEPS * count * timings.visit:
+
+def _with_stand_ins(problem: Problem, level: Level, time: float) -> Plan:
+    """A plan without tries on the rows."""
+    n, d, k, is_sparse, spread, timings = problem
+    least, most = max(_LEAST_PER_CENTER * k, _LEAST_STAND_INS), most_stand_ins(k, d, level)
+    affordable = min(int(time / (_PLENTY_OF_SWEEPS * timings.visit)), most)
+    if is_sparse:  # their means would be dense
         return Plan(has_rough_steps=True)
-    is_fine = spread == Spread.COMPRESSIBLE and count >= _FINE_PER_CENTER * k
-    return Plan(count, time, has_rough_steps=not is_fine)
-
-
-def _stand_ins(problem: Problem, level: Level, time: float) -> int:
-    _, d, k, _, spread, timings = problem
-    affordable = 0 if spread == Spread.GROUPED else time / (_PLENTY_OF_SWEEPS * timings.visit)
-    wanted = min(affordable, most_stand_ins(k, d, level), MOST_BRED_VALUES / d)
-    return max(int(wanted), _LEAST_PER_CENTER * k, _LEAST_STAND_INS)
+    if spread == Spread.GROUPED:
+        few = Plan(least, "cells", time, has_rough_steps=True)
+    elif spread == Spread.COMPRESSIBLE:
+        is_fine = affordable >= _FINE_PER_CENTER * k
+        if not is_fine and n >= _ROWS_PER_FINE_CELL * most:
+            return Plan(most, "cells")
+        few = Plan(max(affordable, least), "cells", time, has_rough_steps=not is_fine)
+    elif affordable >= max(k * d, least):  # or the centres would fit the sample's noise
+        few = Plan(affordable, "sample", time, has_rough_steps=True)
+    elif k <= _MOST_SELECTED:
+        few = Plan(least, "means", time, has_rough_steps=True)
+    else:
+        return Plan(has_rough_steps=True)
+    count = few.stand_ins
+    fits = _ROWS_PER_STAND_IN * count <= n and count * d <= MOST_BRED_VALUES
+    is_affordable = _FEWEST_SWEEPS * count * timings.visit <= max(time, _BRIEF_TIME / 4)
+    return few if fits and is_affordable else Plan(has_rough_steps=True)

@@ -11,106 +11,143 @@ import numpy as np
 from numpy.random import RandomState
 
 from suremeans.algorithms.search.levels import Level, Report
-from suremeans.backends.protocol import Resident, RoughClusters
+from suremeans.backends.protocol import Resident, RoughClusters, Step
 from suremeans.util.types import Floats, Integers
 
-_GROWTH = 3  # of the number of clusters, from one round to the next
-_ROWS_PER_DRAW = 12  # that are visited before each round
-_MOST_MET = 700  # centres that rows meet while their number grows; the others are found nearby
-_STIRRED, _MOMENTUM = 0.3, 0.7
+_GROWTH = 3  # of the number of clusters, from one round of draws to the next
+_ROWS_PER_DRAW, _FEWEST_ROWS = 12, 1000  # that are visited before a round
+_MOST_MET = 700  # centres that all rows meet at first; the others are found nearby
+_STIRRED, _MOMENTUM = 0.45, 1.0  # at first; both fall to the last step
+_SMALL = 60  # rows, in a cluster whose every row is near a border
+_PLENTY = 300  # rows for each cluster, which are enough to tell which to close
+_LEAST_SHARE, _MOST_EXTRA_STEPS = 0.25, 0.6
 _CAUTION = 0.1  # see `_faults`
 _GOOD_GAIN = 0.1  # of one cluster's cost: what a breath must gain to earn another
+_LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
 
 
-def _grow(clusters: RoughClusters, n: int, count: int, is_late: Callable[[], bool]) -> None:
+def oversampled(rows: Resident, count: int, level: Level, rng: RandomState) -> Resident:
+    """The means of about this many clusters of a part of the rows."""
+    clusters = rows.rough_clusters(count, rng)
+    n = min(rows.count, int(_SMALL * count * max(level.cells, 1)))
+    _grow(clusters, n, count)
+    clusters.step(Step(n))
+    return clusters.summary()
+
+
+def _grow(clusters: RoughClusters, n: int, count: int) -> None:
+    """Open clusters in rounds of D² draws. The last rounds visit `n` rows."""
     rounds = max(2, math.ceil(math.log(count / 8, _GROWTH)))
     goals = [math.ceil(count / _GROWTH**later) for later in range(rounds, -1, -1)]
     for goal, following in zip(goals, [*goals[1:], math.inf], strict=True):
         clusters.open(goal - clusters.count)
-        is_small = following <= _MOST_MET
-        visited = min(n, max(_ROWS_PER_DRAW * following, 1000)) if is_small else n
-        clusters.step(int(visited), goal <= _MOST_MET, 0, 0)
+        visited = max(_ROWS_PER_DRAW * following, _FEWEST_ROWS) if following <= _MOST_MET else n
+        clusters.step(Step(int(min(visited, n)), meets_all=goal <= _MOST_MET))
         clusters.appraise()
 
 
-def pruned(
-    rows: Resident,
-    k: int,
-    start: Floats | None,
-    level: Level,
-    rng: RandomState,
-    is_late: Callable[[], bool],
-    report: Report,
-) -> RoughClusters:
-    """At most k clusters, and fewer only if nearly every row lies on a centre."""
-    n, room = rows.count, k + 2 + int(level.surplus * k)
-    clusters = rows.rough_clusters(room, rng)
-    if start is None:
-        _grow(clusters, n, room - (room - k) // 4, is_late)
-    else:
-        clusters.start(start)
-        clusters.step(n, True, 0, 0)
-    full_steps = level.full_steps - (start is not None or room <= _MOST_MET)
-    if start is None:
-        clusters.open(room - clusters.count)
-    cost = _settle(clusters, n, k, level.steps - 1, full_steps, _STIRRED, is_late, report)
+class Pruner:
+    """It ends with k clusters, or with fewer if nearly every row lies on a centre."""
 
-    for breath in range(k + level.breaths):
-        faults = _faults(*clusters.appraise()[:2]) + k - clusters.count
-        if not (faults or breath < level.breaths) or not cost > 0 or is_late():
-            break
-        clusters.open(min(max(3 * faults, 2 + k // 20), room - k) + k - clusters.count)
-        before, cost = cost, _settle(clusters, n, k, 3, 0, 0, is_late, lambda cost, _: report(cost, 1))
-        if breath >= level.breaths and not cost < before * (1 - _GOOD_GAIN / k):
-            break
-    return clusters
+    def __init__(
+        self,
+        rows: Resident,
+        k: int,
+        level: Level,
+        rng: RandomState,
+        is_late: Callable[[], bool],
+        report: Report,
+    ) -> None:
+        self._n, self._k, self._level, self._is_late, self._report = (
+            rows.count,
+            k,
+            level,
+            is_late,
+            report,
+        )
+        self._room = k + 2 + int(level.surplus * k)
+        self.clusters = rows.rough_clusters(self._room, rng)
+        # Large clusters drift for longer, but few of their rows need a visit.
+        self._share = min(max(math.sqrt(_SMALL * k / rows.count), _LEAST_SHARE), 1)
+        self._cost, self._is_idle = math.inf, False
+
+    def run(self, start: Floats | None) -> None:
+        clusters, level, k, room = self.clusters, self._level, self._k, self._room
+        steps = round(level.steps * (1 + min(1 / self._share - 1, _MOST_EXTRA_STEPS)))
+        few = int(_PLENTY * max(level.cells, 1) * k)
+        few = few if 2 * few < self._n else self._n
+        if start is None:
+            _grow(clusters, few, room - (room - k) // 4)
+            clusters.open(room - clusters.count)
+        else:
+            clusters.start(start)
+            clusters.step(Step(few))
+        has_met_all = start is not None or room <= _MOST_MET
+        self._settle(steps - 1, few, level.full_steps - has_met_all, _STIRRED)
+
+        for breath in range(k + level.breaths):
+            faults = _faults(*clusters.appraise()[:2]) * (not self._is_idle) + k - clusters.count
+            if not (faults or breath < level.breaths) or not self._cost > 0 or self._is_late():
+                break
+            before = self._cost
+            clusters.open(min(max(3 * faults, 2 + k // 20), room - k) + k - clusters.count)
+            self._settle(3, self._n, 0, 0)
+            if breath >= level.breaths and not self._cost < before * (1 - _GOOD_GAIN / k):
+                break
+
+    def _settle(self, steps: int, few: int, full_steps: int, stirred: float) -> None:
+        """The first half of the steps close the extra clusters, and need only a `few` rows."""
+        clusters, closing = self.clusters, max(1, steps // 2)
+        full = set(np.linspace(0, steps - 1, max(full_steps, 0) + 2)[1:-1].astype(int).tolist())
+        step = 0
+        while step < steps and not self._is_late():
+            left = 1 - (step + 1) / steps
+            rows = few if step < closing and left else self._n
+            is_whole = step in full or (steps - step) % EVERY == 2 or clusters.count > self._k
+            share = 1 if is_whole or rows < self._n else self._share
+            momentum = _MOMENTUM if left else _MOMENTUM / 2
+            moved = clusters.step(
+                Step(
+                    rows,
+                    step in full,
+                    share,
+                    stirred * left * (1 if rows < self._n else self._share**SP),
+                    momentum,
+                )
+            )
+            if step < closing or not left or not moved:
+                appraisal = costs, removal_costs, _ = clusters.appraise()
+                self._cost = float(costs.sum()) * self._n / rows
+                self._report(self._cost, 1 - left)
+                self._is_idle = removal_costs.sum() < _LEAST_STAKE * costs.sum()
+                if self._is_idle and step < steps - 2:  # no clustering is much better than another
+                    step, closing = steps - 2, 1
+                extra = clusters.count - self._k
+                if not extra and not moved and rows == self._n:
+                    break
+                self._close(math.ceil(2 * extra / max(closing - step + 1, 2)), appraisal)
+            step += 1
+        self._close(clusters.count - self._k, None)
+
+    def _close(self, count: int, appraisal: tuple[Floats, Floats, Integers] | None) -> None:
+        while count > 0:
+            _, removal_costs, second_choices = appraisal or self.clusters.appraise()
+            closed = _cheapest(count, removal_costs, second_choices)
+            self.clusters.close(closed, second_choices)
+            count, appraisal = count - len(closed), None
 
 
-def _settle(
-    clusters: RoughClusters,
-    n: int,
-    k: int,
-    steps: int,
-    full_steps: int,
-    stirred: float,
-    is_late: Callable[[], bool],
-    report: Report,
-) -> float:
-    """Close the extra clusters during the first half of the steps. Returns the cost."""
-    closing, cost = max(1, steps // 2), math.inf
-    is_full = np.zeros(steps, bool)
-    is_full[np.linspace(0, steps - 1, max(full_steps, 0) + 2)[1:-1].astype(int)] = True
-    for step in range(steps):
-        if is_late():
-            break
-        left = 1 - (step + 1) / steps
-        clusters.step(n, bool(is_full[step]), stirred * left, _MOMENTUM if left else _MOMENTUM / 2)
-        if step < closing or not left:
-            appraisal = clusters.appraise()
-            report(cost := float(appraisal[0].sum()), 1 - left)
-            extra = clusters.count - k
-            _close(clusters, extra if step + 1 >= closing else math.ceil(extra * 2 / (closing - step + 1)), appraisal)
-    _close(clusters, clusters.count - k, None)
-    return cost
+EVERY, SP = 4, 1
 
 
-def _close(
-    clusters: RoughClusters, count: int, appraisal: tuple[Floats, Floats, Integers] | None
-) -> None:
-    while count > 0:
-        _, removal_costs, second_choices = appraisal or clusters.appraise()
-        closed, spared, seconds = [], set(), second_choices.tolist()
-        is_closed = [False] * len(seconds)
-        for cluster in removal_costs.argsort(kind="stable")[: 2 * count + 1].tolist():
-            if seconds[cluster] == cluster:  # it has no rows, or they know no other
-                second_choices[cluster] = seconds[cluster] = (cluster + 1) % len(seconds)
-            # Of two neighbours, each is cheap to close only while the other stays.
-            if len(closed) < count and cluster not in spared and not is_closed[seconds[cluster]]:
-                closed.append(cluster)
-                spared.add(seconds[cluster])
-                is_closed[cluster] = True
-        clusters.close(np.array(closed), second_choices)
-        count, appraisal = count - len(closed), None
+def _cheapest(count: int, removal_costs: Floats, second_choices: Integers) -> Integers:
+    """Up to so many clusters. Of two neighbours, each is cheap to close only if the other stays."""
+    closed, spared, seconds = dict[int, None](), set(), second_choices.tolist()
+    for cluster in removal_costs.argsort(kind="stable")[: 2 * count].tolist():
+        if len(closed) < count and cluster not in spared and seconds[cluster] not in closed:
+            closed[cluster] = None
+            spared.add(seconds[cluster])
+    return np.array(list(closed))
 
 
 def _faults(costs: Floats, removal_costs: Floats) -> int:

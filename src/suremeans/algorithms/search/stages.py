@@ -9,7 +9,7 @@ from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.evolution import Allowance, evolve, try_nanoseconds
 from suremeans.algorithms.search.levels import LEVELS, Report
 from suremeans.algorithms.search.plan import Plan, Problem, Spread, plan
-from suremeans.algorithms.search.pruning import pruned
+from suremeans.algorithms.search.pruning import Pruner, oversampled
 from suremeans.algorithms.search.stand_ins import Sketch
 from suremeans.algorithms.seeding import starting_centers
 from suremeans.algorithms.settings import DEFAULT_LEVEL, Settings, share_of_search
@@ -53,6 +53,7 @@ class _Search:
         if (share := share_of_search(settings.max_iter)) < 1:
             steps = min(self._level.steps, max(settings.max_iter, LEVELS[1].steps))
             self._level = self._level._replace(time=self._level.time * share, steps=steps)
+        self._hidden_cost = 0.0  # within the cells, if those have replaced the rows
         self._done = 0.0  # the share of the progress that earlier stages have reported
 
     def run(self) -> Found:
@@ -60,11 +61,16 @@ class _Search:
             return Found(starting_centers(self._points, self._settings, self._rng), 1.0)
         stages, sketch = self._planned()
         gain = self._level.last_gain
-        if sketch and stages.stand_ins:
+        if sketch and stages.stand_ins and not stages.on_stand_ins:
+            self._rows, self._hidden_cost = self._rows.cells(
+                sketch.coarse, stages.stand_ins, self._rng
+            )
+            return _found(self.run().centers, gain)
+        if stages.stand_ins:
             starts = self._on_stand_ins(stages, sketch)
             has_more = stages.on_rows or stages.has_rough_steps
             best = self._as_centers(starts[0])
-            if has_more and sketch.spread != Spread.DIFFUSE and self._is_settled(best):
+            if has_more and stages.kind == "cells" and self._is_settled(best):
                 return _found(best, gain)
         else:
             starts = self._given_start(self._rows)
@@ -79,6 +85,8 @@ class _Search:
         rows, k, (_, d) = self._rows, self._k, self._rows.shape
         problem = Problem(rows.count, d, k, rows.is_sparse, Spread.COMPRESSIBLE, rows.timings(k))
         plans = [plan(problem._replace(spread=spread), self._level) for spread in Spread]
+        if d > stand_ins.MOST_SKETCHED:
+            return plans[Spread.DIFFUSE], None
         if not any(stages.stand_ins for stages in plans[k > stand_ins.MOST_GROUPED :]):
             return plans[Spread.COMPRESSIBLE], None
         cells = plans[Spread.COMPRESSIBLE].stand_ins
@@ -99,19 +107,21 @@ class _Search:
 
         def report(cost: float, done: float) -> None:
             fraction = _SEARCH_SHARE * (first + (until - first) * done)
-            self._monitor.report("search", cost + hidden_cost, fraction)
+            self._monitor.report("search", cost + hidden_cost + self._hidden_cost, fraction)
 
         return report
 
     def _allowance(self, nanoseconds: float) -> Allowance:
         return Allowance(nanoseconds, self._level.patience, self._level.population)
 
-    def _on_stand_ins(self, stages: Plan, sketch: Sketch) -> Floats:
+    def _on_stand_ins(self, stages: Plan, sketch: Sketch | None) -> Floats:
         rows, k, rng = self._rows, self._k, self._rng
-        if sketch.spread == Spread.DIFFUSE:
+        if sketch and stages.kind == "cells":
+            few, hidden_cost = rows.cells(sketch.coarse, stages.stand_ins, rng)
+        elif stages.kind == "sample":
             few, hidden_cost = rows.subsets.favouring_far(stages.stand_ins, rng), 0.0
         else:
-            few, hidden_cost = rows.cells(sketch.coarse, stages.stand_ins, rng)
+            few, hidden_cost = oversampled(rows, stages.stand_ins, self._level, rng), 0.0
         if few.count <= k:
             return starting_centers(rows, self._settings, rng)[None]
         allowance, report = self._allowance(stages.on_stand_ins), self._report(0.5, hidden_cost)
@@ -134,14 +144,18 @@ class _Search:
     def _roughly(self, starts: Floats) -> Floats:
         rows, k, settings, rng = self._rows, self._k, self._settings, self._rng
         start = self._as_centers(starts[0]) if len(starts) else None
-        clusters = pruned(rows, k, start, self._level, rng, self._monitor.is_late, self._report(1))
+        pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
+        pruner.run(start)
+        clusters = pruner.clusters
         means = clusters.means(settings.dtype)
-        centers = rows.metric.project(means if len(means) == k else np.resize(means, (k, rows.shape[1])))
+        centers = rows.metric.project(
+            means if len(means) == k else np.resize(means, (k, rows.shape[1]))
+        )
         rows.tally(centers)  # Lloyd's algorithm starts from this, so the pass is not wasted
         cost = rows.cost(centers)
         if not (rows.has_uneven_weights or clusters.is_blurred(cost)):
             return centers
-        del clusters
+        del clusters, pruner
         plain = starting_centers(rows, settings, rng)
         return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
 

@@ -14,7 +14,6 @@ from suremeans.util.types import Floats, Integers, Labels
 from .grouping import by_label
 from .kernels.assign.panel import PANEL
 from .kernels.search.cells import OwnSeeds, add_up, draw_seeds
-from .rows import dense_rows
 from .screens import Lookup
 from .shard import Shard
 from .tally import Tally
@@ -38,9 +37,7 @@ def cell_means(
     is_filled = tally.weights > 0
     means, weights = tally.means(seeds)[is_filled], tally.weights[is_filled]
     cost -= float(squared_lengths(means.astype(np.float64) - coarse[homes[is_filled]]) @ weights)
-    if shard.metric.is_spherical:  # a cell pulls on its centre with the length of its sum
-        weights = weights * np.linalg.norm(means, axis=1)
-    return shard.derived(dense_rows(shard.metric.project(means)), weights), max(cost, 0)
+    return shard.of_means(means, weights), max(cost, 0)
 
 
 def _seeds(
@@ -70,8 +67,13 @@ def _cut(shard: Shard, coarse: Labels, seeds: Floats, homes: Integers) -> Labels
     # Each cell's last row is repeated to fill its last panel.
     sizes = np.diff(stops, prepend=0)
     ends = stops[sizes > 0]
-    order = np.insert(order, ends.repeat(spare := -sizes[sizes > 0] % PANEL), order[ends - 1].repeat(spare))
-    lookup, recorder = Lookup(shard.screens, seeds, len(seeds) // count + 1), OwnSeeds(coarse, firsts)
+    order = np.insert(
+        order, ends.repeat(spare := -sizes[sizes > 0] % PANEL), order[ends - 1].repeat(spare)
+    )
+    lookup, recorder = (
+        Lookup(shard.screens, seeds, len(seeds) // count + 1),
+        OwnSeeds(coarse, firsts),
+    )
     shard.threads.map(
         lambda start, stop: lookup.search(order[start:stop], labels, recorder),
         shard.screens.spans(20 + lookup.nanoseconds, len(order)),

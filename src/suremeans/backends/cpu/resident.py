@@ -45,7 +45,9 @@ class ResidentShard(Shard):
     def coverage(self, uniform: float) -> ShardCoverage:
         return ShardCoverage(self, uniform)
 
-    def cells(self, coarse: Floats, size: int, rng: np.random.RandomState) -> tuple[Resident, float]:
+    def cells(
+        self, coarse: Floats, size: int, rng: np.random.RandomState
+    ) -> tuple[Resident, float]:
         return cell_means(self, coarse, size, rng)
 
     def two_nearest(self, chosen: Integers) -> ShardTwoNearest:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from suremeans.backends.protocol import Resident, Step
 from suremeans.util.arrays import squared_lengths
 from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers
@@ -19,8 +20,10 @@ from .screens import Lookup, exact_nanoseconds, floating_nanoseconds, search_nan
 from .shard import Shard
 
 _GOLDEN = (5**0.5 - 1) / 2
+_LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
+_HOTTEST = 0.2
 _MET = 64  # centres that a panel meets in a step over its lists, roughly
-_LEAST_BATCH, _ROWS_PER_CENTER = 512, 2
+_LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
 _BATCHES = {True: 24, False: 8}  # in a step that meets every centre, and in one that does not
 _MEMORY = 0.3  # of a step: the age of a centre's trail
 # A row's rounding error over its distance from the origin, squared: as bytes, float32 and products.
@@ -55,13 +58,15 @@ class ShardRoughClusters:
             self._choose_screen()
 
     def _mixed_order(self) -> Integers:
-        """The rows that have weight, such that every run of them is spread over all."""
+        """The rows that have weight, such that any stretch of them is spread over all."""
         count = self._shard.count
-        stride = int(_GOLDEN * count)
-        while math.gcd(stride, count) > 1:
+        run = min(count // 4096 + 1, _LONGEST_RUN)
+        runs = -(-count // run)
+        stride = int(_GOLDEN * runs)
+        while math.gcd(stride, runs) > 1:
             stride += 1
         order, counted = np.empty(count, np.uint32), self._shard.spaced_ids(count)
-        choosing.mix(counted, self._rng.randint(count), stride, order)
+        choosing.mix(counted, run, self._rng.randint(runs), stride, order)
         return order
 
     def _choose_screen(self) -> None:
@@ -86,8 +91,8 @@ class ShardRoughClusters:
             self._sums.trails[:k] = centers
             self._choose_screen()
         # Sparse centres exist only as sums, so they need all their rows.
-        self._placed = shard.count if shard.is_sparse else min(shard.count, 32 * k + shard.count // 16)
-        ids, labels = np.sort(self._mixed[: self._placed]), np.empty(shard.shape[0], np.int32)
+        count = shard.count if shard.is_sparse else 64 * k
+        ids, labels = np.sort(self._mixed[:count]), np.empty(shard.shape[0], np.int32)
         lookup = Lookup(shard.screens, centers)
         parts = shard.screens.spans(lookup.nanoseconds, len(ids))
         shard.threads.map(lambda start, stop: lookup.search(ids[start:stop], labels), parts)
@@ -97,7 +102,9 @@ class ShardRoughClusters:
         shard, clusters, lists = self._shard, self._clusters, self._choices.lists
         if self._placed:
             costs = np.fmin(self._choices.costs[:, 0], 1e290)
-            ids = np.unique(spread_over(costs, count, self._rng)) if costs.any() else self._mixed[:0]
+            ids = (
+                np.unique(spread_over(costs, count, self._rng)) if costs.any() else self._mixed[:0]
+            )
         else:
             running = shard.weights.cumsum() if shard.is_weighted else shard.count
             ids = np.unique(stratified(running, self._rng.random_sample(count)))
@@ -128,35 +135,43 @@ class ShardRoughClusters:
         count = choosing.evict(self._choices.lists, self._is_open, heirs, moves)
         self._follow(moves[:count], _STILL)
 
-    def step(self, count: int, meets_all: bool, stirred: float, momentum: float) -> None:
-        shard, k = self._shard, self.count
-        meets_all |= shard.is_sparse or 2 * k <= _MET or self._placed < shard.count
-        order = self._mixed[:count] if meets_all else self._panels_by_cluster()
+    def step(self, step: Step) -> float:
+        shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
+        meets_all = step.meets_all or shard.is_sparse or k <= _MET / 2 or not is_placed
+        heat, most = self._margins(step.stirred, step.share if is_placed else 1)
+        order = self._due(step.rows, most, meets_all)
         everyone = np.flatnonzero(self._is_open & meets_all).astype(np.int32)
-        nanoseconds = 10 + search_nanoseconds(shard.screens, k if meets_all else _MET)
-        least = max(_LEAST_BATCH, _ROWS_PER_CENTER * k * meets_all)
-        batches = max(min(len(order) // least, _BATCHES[meets_all]), 2)
-        size, heat = -(-len(order) // (batches * PANEL)) * PANEL, self._heat(stirred)
-        pace = momentum, min(1, 1 / batches / _MEMORY) if momentum else 1.0
-        for start in range(0, len(order), size):
-            moves = self._choose(order[start : start + size], everyone, heat, nanoseconds)
+        nanoseconds = 30 + search_nanoseconds(shard.screens, k if meets_all else _MET)
+        least = max(_LEAST_BATCH / nanoseconds, _ROWS_PER_CENTER * k * meets_all)
+        batches = max(min(int(len(order) / least), _BATCHES[meets_all]), 2)
+        pace = float(step.momentum), min(1.0, 1 / batches / _MEMORY) if step.momentum else 1.0
+        moved = 0
+        for start, stop in _cut(len(order), len(order) / batches, PANEL):
+            moves = self._choose(order[start:stop], everyone, min(heat, _HOTTEST), nanoseconds)
             self._follow(moves, pace)
-        self._placed = max(self._placed, len(order))
+            moved += len(moves)
+        self._placed = max(self._placed, step.rows)
         self._clusters.twins[:] = np.arange(self._room)
+        return moved / step.rows
 
-    def _panels_by_cluster(self) -> Integers:
-        """Each panel's rows are of one cluster, or of a few. The panels are in random order."""
-        order, _ = by_label(self._choices.lists[:, 0] + 1, self._room + 1)
-        order = order[len(order) - self._shard.count :]  # without the unplaced, which lack weight
-        panels = order[: len(order) // PANEL * PANEL].reshape(-1, PANEL)
+    def _margins(self, *shares: float) -> list[float]:
+        """For each share of the rows, how much dearer their next cluster is at most."""
+        costs, losses = self._choices.costs[self._mixed[: min(self._placed, 2000)]].T
+        ratios = np.append(np.sort(np.abs(losses[costs > 0]) / costs[costs > 0]), np.inf)
+        return [float(ratios[int(share * (len(ratios) - 1))]) if share else 0.0 for share in shares]
+
+    def _due(self, count: int, most: float, meets_all: bool) -> Integers:
+        """The rows to visit. To meet only near centres, a panel has the rows of few clusters."""
+        if meets_all and not most < math.inf:
+            return self._mixed[:count]
+        due, labels = np.empty(count, np.uint32), np.empty(count, np.int32)
+        count = choosing.list_due(self._mixed[:count], self._choices, most, due, labels)
+        if meets_all:
+            return due[:count]
+        order = due.take(by_label(labels[:count], self._room)[0])
+        panels = order[: count // PANEL * PANEL].reshape(-1, PANEL)
         panels[:] = panels[self._rng.permutation(len(panels))]
         return order
-
-    def _heat(self, stirred: float) -> float:
-        """That at which about this share of the rows would move for no other reason."""
-        costs, losses = self._choices.costs[self._mixed[: min(self._placed, 1000)]].T
-        ratios = np.sort(np.abs(losses[costs > 0]) / costs[costs > 0])
-        return float(np.fmin(ratios[int(stirred * len(ratios))], HOT)) if stirred and len(ratios) else 0.0
 
     def _choose(self, ids: Integers, everyone: Integers, heat: float, nanoseconds: float) -> Any:
         shard, screen = self._shard, self._screen
@@ -177,15 +192,22 @@ class ShardRoughClusters:
         shard, screen, most = self._shard, self._screen, 16 * self._shard.rows.most_per_read
         if len(moves) > most:
             for start in range(0, len(moves), most):
-                self._follow(moves[start : start + most], pace if start + most >= len(moves) else _STILL)
+                self._follow(
+                    moves[start : start + most], pace if start + most >= len(moves) else _STILL
+                )
             return
         rows = *shard.rows.read(moves[:, 0].astype(np.uint32)), moves, shard.weights
 
         def task(first: int, last: int) -> None:
-            scratch = screen.panel(), np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision)
+            scratch = (
+                screen.panel(),
+                np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision),
+            )
             following.follow(*rows, self._sums, screen, *scratch, self._clusters, pace, first, last)
 
-        each = exact_nanoseconds(shard.rows) * (6 * len(moves) / self._room + 5 * (not shard.is_sparse))
+        each = exact_nanoseconds(shard.rows) * (
+            6 * len(moves) / self._room + 5 * (not shard.is_sparse)
+        )
         count = min(len(spans(self._room, each)), shard.threads.count)
         # Sixteen sparse clusters share each cache line of the table.
         shard.threads.map(task, _cut(self._room, self._room / count, 16 if shard.is_sparse else 1))
@@ -199,7 +221,9 @@ class ShardRoughClusters:
         if not self._shard.is_sparse and self._is_coded and self._hides(_BYTE_NOISE, costs.sum()):
             self._is_coded = False
             self._choose_screen()
-        return costs, removal_costs, numbers[second_choices[is_open]]
+        seconds, own = numbers[second_choices[is_open]], np.arange(len(costs))
+        # A cluster may have no rows, or they may know no other.
+        return costs, removal_costs, np.where(seconds == own, (own + 1) % len(own), seconds)
 
     def _hides(self, noise: float, cost: float) -> bool:
         """Whether so much rounding matters. It does not in a cluster of one row."""
@@ -213,6 +237,12 @@ class ShardRoughClusters:
     def is_blurred(self, cost: float) -> bool:
         return self._hides(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE, cost)
 
+    def summary(self) -> Resident:
+        shard, weights = self._shard, self._clusters.weights[self._is_open]
+        is_filled = weights > following.LEAST_WEIGHT
+        scale = shard.count / self._placed / self._clusters.unit
+        return shard.of_means(self.means(shard.precision)[is_filled], weights[is_filled] * scale)
+
     def means(self, dtype: Any) -> Floats:
         numbers = np.flatnonzero(self._is_open)
         weights = self._clusters.weights[numbers]
@@ -224,9 +254,6 @@ class ShardRoughClusters:
             sums[is_empty] = self._sums.trails[numbers[is_empty]]
         sums /= np.where(is_empty, 1, weights).astype(sums.dtype)[:, None]
         return np.ascontiguousarray(sums, dtype)
-
-
-HOT = 0.3
 
 
 def _cut(count: int, size: float, unit: int) -> list[tuple[int, int]]:

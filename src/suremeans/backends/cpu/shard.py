@@ -20,7 +20,7 @@ from .kernels.assign import direct, exact
 from .kernels.assign.distances import measure_all
 from .metric import Euclidean
 from .pruners import BlockPruner, RowPruner
-from .rows import UNIT_WEIGHTS, Rows, numbered, read_only
+from .rows import UNIT_WEIGHTS, Rows, dense_rows, numbered, read_only
 from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
 from .tally import Tally
 
@@ -64,6 +64,12 @@ class Shard:
         """A shard of rows that were made from these, under the same metric."""
         rows.parent = self.rows
         return cast(Resident, type(self)(rows, weights, threads or self.threads, reused=reused))
+
+    def of_means(self, means: Floats, weights: Floats) -> Resident:
+        """A shard in which each mean stands for its cluster."""
+        if self.metric.is_spherical:  # a cluster pulls on a centre with the length of its sum
+            weights = weights * np.linalg.norm(means, axis=1)
+        return self.derived(dense_rows(self.metric.project(means)), weights)
 
     @cached_property
     def has_uneven_weights(self) -> bool:

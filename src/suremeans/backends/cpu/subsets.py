@@ -28,8 +28,13 @@ class ShardSubsets:
         return self.of(drawn[firsts], np.diff(firsts, append=size) * (total / size))
 
     def favouring_far(self, size: int, rng: np.random.RandomState) -> Resident:
-        shard, uniforms = self._shard, (np.arange(size // 2) + rng.random_sample(size // 2)) / (size // 2)
-        squared, cost = shard.measure(shard.screens.origin[None], np.zeros(shard.shape[0], np.int32))
+        shard, uniforms = (
+            self._shard,
+            (np.arange(size // 2) + rng.random_sample(size // 2)) / (size // 2),
+        )
+        squared, cost = shard.measure(
+            shard.screens.origin[None], np.zeros(shard.shape[0], np.int32)
+        )
         if not math.isfinite(cost):
             shard.rows.require_finite()
         if (far := draw_rows(squared, shard.weights, uniforms, shard.threads)) is None:

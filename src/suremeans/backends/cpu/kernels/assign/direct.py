@@ -125,7 +125,9 @@ class DirectScreen(NamedTuple):
 
     def set_center(self, j: Value, center: Array, panel: Panel) -> None:
         for column, lanes in v.sweep(center.shape[0], (TARGET.lanes, 1)):
-            values = centered(center.load(column, lanes), self.origin.load(column, lanes), self.scale)
+            values = centered(
+                center.load(column, lanes), self.origin.load(column, lanes), self.scale
+            )
             self.centers[j, column] = values.to(self.centers.kind)
 
     def underestimate(self, labels: Value, panel: Panel) -> Value:

@@ -80,6 +80,12 @@ def _insert(best: Array, first_line: int, key: Value, place: Value) -> None:
         its_place.value = v.where(wins, kept_place, its_place.value)
 
 
+@emitted()
+def _prefetch(choices: Choices, row: Value) -> None:
+    choices.lists.prefetch_entry((row, 0))
+    choices.costs.prefetch_entry((row, 0))
+
+
 @inlined
 def _include(j: int, discounts: Any, panel: Any, count: int) -> int:
     """`hits` has each cluster's place in `some`. It is never cleared, so `some` must agree."""
@@ -99,7 +105,9 @@ def _gather_lists(ids: Any, first: int, lists: Any, clusters: Any, panel: Any) -
         for slot in range(LISTED):
             count = _include(np.uint32(lists[ids[p], slot]), clusters.discounts, panel, count)
     while at < count:
-        count = _include(np.uint32(clusters.twins[panel.some[at]]), clusters.discounts, panel, count)
+        count = _include(
+            np.uint32(clusters.twins[panel.some[at]]), clusters.discounts, panel, count
+        )
         at += 1
     return count
 
@@ -125,8 +133,10 @@ def choose(
     line in `moves`: its number, the cluster that it leaves and the one that it joins. Returns how
     many did.
     """
-    lists, moved = choices.lists, 0
+    lists, unscale, moved = choices.lists, 1 / screen.scale / screen.scale, 0
     for first in range(0, len(ids), PANEL):
+        for p in range(first + PANEL, min(first + 2 * PANEL, len(ids))):
+            _prefetch(choices, ids[p])
         met, count = everyone, len(everyone)
         if not count:
             met, count = panel.some, _gather_lists(ids, first, lists, clusters, panel)
@@ -142,7 +152,7 @@ def choose(
                 score = np.int32(best[0, min(slot, count - 1), lane] & -_CHUNK).view(np.float32)
                 size = clusters.sizes[j]
                 added = weight if j != own else -min(weight, size / 2)
-                squared = score / clusters.discounts[j] / screen.scale**2
+                squared = score / clusters.discounts[j] * unscale
                 least, second = second, move_cost(squared, size, added, clusters.is_spherical)
             chosen, other = lists[row, 0], lists[row, 1]
             if second * (1 + heat * (other == own)) < least * (1 + heat * (chosen == own)):
@@ -189,8 +199,22 @@ def link_twins(twins: Any, opened: Any, homes: Any) -> None:
 
 
 @kernel
-def mix(ids: Any, first: int, stride: int, out: Any) -> None:
-    """Take every `stride`th, round and round."""
+def mix(ids: Any, run: int, first: int, stride: int, out: Any) -> None:
+    """Take every `stride`th run of the ids, round and round."""
+    runs, count = (len(ids) + run - 1) // run, 0
+    for _ in range(runs):
+        for at in range(first * run, min((first + 1) * run, len(ids))):
+            out[count] = ids[at]
+            count += 1
+        first += stride - (runs if first + stride >= runs else 0)
+
+
+@kernel
+def list_due(ids: Any, choices: Any, most: float, due: Any, labels: Any) -> int:
+    """List the rows whose next cluster is dearer by at most this share, with their own."""
+    count = 0
     for at in range(len(ids)):
-        out[at] = ids[first]
-        first += stride - (len(ids) if first + stride >= len(ids) else 0)
+        row = ids[at]
+        due[count], labels[count] = row, choices.lists[row, 0]
+        count += not choices.costs[row, 1] > most * choices.costs[row, 0]
+    return count

@@ -19,7 +19,9 @@ class DenseSums(NamedTuple):
     def add(self, rows: Array, i: Value, weight: Value, j: Value) -> None:
         for column, lanes in v.sweep(rows.shape[1], WIDTHS):
             values = rows.load((i, column), lanes).to(v.F64)
-            self.sums[j, column] = v.multiply_add(values, weight, self.sums.load((j, column), lanes))
+            self.sums[j, column] = v.multiply_add(
+                values, weight, self.sums.load((j, column), lanes)
+            )
 
     def refresh(
         self, j: Value, clusters: Clusters, screen: Any, panel: Panel, pace: Any, center: Array

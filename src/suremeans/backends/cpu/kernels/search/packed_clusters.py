@@ -46,7 +46,9 @@ def lined(array: Array) -> Array:
 
 
 @emitted(float)
-def _pack_row(values: Array, i: Value, origin: Array, scale: Value, table: Table, row: Value) -> Value:
+def _pack_row(
+    values: Array, i: Value, origin: Array, scale: Value, table: Table, row: Value
+) -> Value:
     rows, panel = table.rows, lined(table.panels).row(row // PANEL)
     largest, squared = LARGEST[rows.itemsize], Cell(v.constant(0, v.F64))
     rows[row, rows.shape[1] - STRIDE] = v.constant(0, rows.kind, STRIDE)
