@@ -11,6 +11,7 @@ from suremeans.algorithms.lloyd import lloyd
 from suremeans.algorithms.settings import Settings
 from suremeans.algorithms.solve import solve
 from suremeans.backends.limits import Limits
+from suremeans.backends.protocol import Step
 from suremeans.inputs.entry import Resources, open_points
 
 N, D, K = 900, 19, 7
@@ -224,12 +225,12 @@ def test_subsets(resident, rng):
         close(merged.cost(centers), points.cost(centers))
 
 
-def test_a_batch_step(resident, rng):
-    if not resident.points.is_sparse:  # the search gives sparse rows no batches
-        ids = next(resident.points.subsets.batches(300, rng))
-        labels = resident.squared()[ids].argmin(axis=1)
-        expected = reference.means(resident.X[ids], labels, resident.centers)
-        close(resident.points.batch_means(ids, resident.centers), expected)
+def test_a_sample_that_favours_far_rows_is_unbiased(resident, rng):
+    points, X, weights, centers = resident
+    if not points.is_sparse:
+        samples = [points.subsets.favouring_far(200, rng) for _ in range(12)]
+        costs = [sample.cost(centers) for sample in samples]
+        assert np.mean(costs) == pytest.approx(reference.cost(X, centers, weights), rel=0.04)
 
 
 def test_coverage(seedable, rng):
@@ -255,27 +256,46 @@ def test_weighing_a_swap(seedable):
 
 def test_grouping(resident, rng):
     points, _, weights, centers = resident
-    own, labels = resident.squared().min(axis=1), resident.squared().argmin(axis=1)
-    grouping, reach = points.grouping(points.nearest(centers), K), np.quantile(own, 0.9005)
+    labels, grouping = (
+        resident.squared().argmin(axis=1),
+        points.grouping(points.nearest(centers), K),
+    )
     np.testing.assert_array_equal(grouping.sizes, np.bincount(labels, minlength=K))
     close(grouping.weights, np.bincount(labels, weights, K))
-    close(grouping.furthest(5), np.sort(own)[-6])
-    far_cost = (own * weights)[own > reach].sum()
-    close([grouping.cost_beyond(reach), grouping.beyond(reach).cost(centers)], far_cost)
-    mixed = grouping.sample(100, 5, reach, rng)
-    close(mixed.grouping(mixed.nearest(centers), K).cost_beyond(reach), far_cost)
-    groups = grouping.groups()
-    close([group.cost for group in groups], np.bincount(labels, own * weights))
-    close([group.rows().cost(centers) for group in groups], [group.cost for group in groups])
 
 
-def test_a_partition_keeps_its_cost(resident):
+def test_tries_know_their_cost_and_end_on_means(resident):
     points, X, weights, centers = resident
-    partition = points.partition(centers, np.ones(K), [].append)
-    assert partition.sweep() > 0
-    means = partition.means(partition.labels, np.dtype(np.float64))
-    expected = ((X - means[partition.labels]) ** 2).sum(axis=1) @ weights
-    assert partition.cost == pytest.approx(expected, rel=1e-4)
+    breeder = points.breeder(K)
+    parents = breeder.adopt(np.stack([centers, points.metric.project(centers[::-1] + 1)]))
+    recipes = np.array([[0, -1, 0, 1], [0, 1, 2, 2], [-1, -1, 2 * K, 3]])
+    members, costs, _ = breeder.brood(parents, recipes, np.inf)
+    assert costs[0] < reference.cost(X, centers, weights)
+    for found, cost in zip(breeder.centers(members), costs, strict=True):
+        assert cost == pytest.approx(reference.cost(X, found, weights), rel=1e-4)
+        means = reference.means(X, resident.squared(found).argmin(axis=1), found, weights)
+        assert reference.cost(X, points.metric.project(means), weights) > (1 - 1e-3) * cost
+
+
+def test_rough_clusters_know_their_costs(resident, rng):
+    points, X, weights, centers = resident
+    clusters = points.rough_clusters(K + 3, rng)
+    clusters.start(centers)
+    clusters.step(Step(points.count, stirred=0.3, momentum=1))
+    clusters.open(3)
+    clusters.step(Step(points.count))
+    clusters.close(np.array([1]), clusters.appraise()[2])
+    assert clusters.count == K + 2
+    while clusters.step(Step(points.count)) > 0.002:
+        pass
+    means = points.metric.project(clusters.means(np.float64))
+    squared = resident.squared(means)
+    labels, (own, second) = squared.argmin(axis=1), np.sort(squared)[:, :2].T
+    costs, removal_costs, _ = clusters.appraise()
+    # Both count the moves of the means, which matter little in clusters of this size.
+    assert costs.sum() == pytest.approx(own @ weights, rel=0.05)
+    expected = np.bincount(labels, (second - own) * weights)
+    assert np.abs(removal_costs - expected).sum() < 0.1 * expected.sum()
 
 
 def test_size_limits(resident):

@@ -4,12 +4,13 @@ import bisect
 from dataclasses import replace
 
 from suremeans.algorithms.search.levels import LEVELS
-from suremeans.algorithms.search.plan import most_stand_ins
-from suremeans.algorithms.settings import DEFAULT_LEVEL, Effort, Settings, share_of_search
+from suremeans.algorithms.search.plan import MOST_BRED_VALUES, most_stand_ins
+from suremeans.algorithms.settings import Effort, Settings
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
 
-_SEARCH_BYTES_PER_ROW, _CELL_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 200, 80, 400
+_SEARCH_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 100, 400
+_BYTES_PER_BRED_VALUE = 16  # two copies, perhaps in float64
 _LEAST_ROWS_PER_CENTER = 4
 
 
@@ -32,14 +33,11 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
         return centers + max(n * memory.PASS_BYTES_PER_ROW, in_limits) + in_bounds
     cells = most_stand_ins(rows.k, rows.width, LEVELS[level])
     is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
-    in_cells = 64 * cells * rows.width * (is_dense and n >= 4 * cells)
-    # A brief search may end on a large sample, which is a copy.
-    is_brief = level < DEFAULT_LEVEL or share_of_search(settings.max_iter) < 1
-    in_samples = 1.15 * n * rows.row_bytes * (is_brief or settings.limits_sizes)
-    only_cells = is_dense and 1 < rows.width <= 16 and level == DEFAULT_LEVEL
-    searched = min(n, 4 * cells) if only_cells else n
-    in_lists = max(n * _CELL_BYTES_PER_ROW, searched * _SEARCH_BYTES_PER_ROW, in_limits)
-    return centers + in_lists + max(in_bounds, in_samples, in_cells)
+    in_cells = 64 * min(cells, n // 3) * rows.width * is_dense
+    in_tries = _BYTES_PER_BRED_VALUE * min(n * (rows.width + 4), 2 * MOST_BRED_VALUES)
+    in_samples = 1.15 * n * rows.row_bytes * settings.limits_sizes
+    in_lists = max(n * _SEARCH_BYTES_PER_ROW, in_limits)
+    return centers + in_lists + max(in_bounds, in_samples, in_cells, in_tries)
 
 
 def summary_rows(rows: memory.Footprint, wanted: int, settings: Settings, limit: int) -> int:

@@ -283,13 +283,6 @@ class TwoNearest(Protocol):
         """Put the last draw in the place of this chosen row."""
 
 
-class Group(NamedTuple):
-    size: int
-    weight: float
-    cost: float
-    rows: Callable[[], Resident]  # makes a copy that works on one thread
-
-
 class Grouping(Protocol):
     """The rows, by their cluster and by their squared distance from its centre."""
 
@@ -299,20 +292,7 @@ class Grouping(Protocol):
     @property
     def weights(self) -> Floats: ...
 
-    def groups(self) -> list[Group]:
-        """The clusters that have weight, without their rows of weight zero."""
-
     def random_member(self, cluster: int, rng: RandomState) -> Floats | None: ...
-
-    def furthest(self, rank: int) -> float:
-        """The squared distance that this many rows exceed."""
-
-    def cost_beyond(self, threshold: float) -> float: ...
-
-    def beyond(self, threshold: float) -> Resident: ...
-
-    def sample(self, size: int, least: int, threshold: float, rng: RandomState) -> Resident:
-        """All rows beyond `threshold`, and about `size` others, at least `least` a cluster."""
 
     def even_sample(self, size: int, landmarks: Floats, rng: RandomState) -> Resident | None:
         """Rows with their own weights, of which each cluster and landmark gets its exact share."""
@@ -382,8 +362,8 @@ class RoughClusters(Protocol):
     def summary(self) -> Resident:
         """The means, weighted to stand for all rows."""
 
-    def is_blurred(self, cost: float) -> bool:
-        """Whether rounding hides what sets apart clusters that have this cost."""
+    def least_clear_cost(self) -> float:
+        """Below this cost, rounding hides what sets the clusters apart."""
 
 
 class Limited(Points, Protocol):

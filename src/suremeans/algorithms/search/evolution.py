@@ -17,6 +17,7 @@ from suremeans.util.types import Floats, Integers
 
 _SWEEPS_PER_TRY = 10  # roughly
 _FEWEST = 4  # tries in a generation
+_MOST_VALUES = 1 << 19  # in the centres of a generation
 _MUTATION = 0.3  # the most draws for a try that has parents, for each centre
 _SAME = 1e-6  # costs that differ by a smaller share are taken for the same clustering
 
@@ -41,7 +42,8 @@ def evolve(
     """Sets of k centres, cheapest first. The first generation has all the `starts`."""
     breeder = rows.breeder(k)
     tries = allowance.nanoseconds / try_nanoseconds(rows, k)
-    size = 4 * round(min(max(1.2 * math.sqrt(tries), _FEWEST), allowance.most) / 4)
+    most = min(allowance.most, _MOST_VALUES / (k * rows.shape[1]))
+    size = _FEWEST * max(round(min(1.2 * math.sqrt(tries), most) / _FEWEST), 1)
     given = np.array([[at, -1, 0, 0] for at in range(len(starts))], np.int64).reshape(-1, 4)
     recipes = np.concatenate([given, _recipes(k, 0, size * draws_afresh, 0, rng)])
     members, costs, spent = breeder.brood(breeder.adopt(starts), recipes, math.inf)

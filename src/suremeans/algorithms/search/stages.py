@@ -146,16 +146,18 @@ class _Search:
         start = self._as_centers(starts[0]) if len(starts) else None
         pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
         pruner.run(start)
-        clusters = pruner.clusters
-        means = clusters.means(settings.dtype)
+        means, least_cost = (
+            pruner.clusters.means(settings.dtype),
+            pruner.clusters.least_clear_cost(),
+        )
+        del pruner
         centers = rows.metric.project(
-            means if len(means) == k else np.resize(means, (k, rows.shape[1]))
+            means if len(means) == k else means[np.arange(k) % len(means)]
         )
         rows.tally(centers)  # Lloyd's algorithm starts from this, so the pass is not wasted
         cost = rows.cost(centers)
-        if not (rows.has_uneven_weights or clusters.is_blurred(cost)):
+        if cost >= least_cost and not rows.has_uneven_weights:
             return centers
-        del clusters, pruner
         plain = starting_centers(rows, settings, rng)
         return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
 

@@ -34,8 +34,12 @@ class ShardBreeder:
         self._shard, self._k = shard, k
         self._is_spherical = shard.metric.is_spherical
         self._origin, self._scale = np.zeros(shard.shape[1]), 1.0
-        if not self._is_spherical:
-            self._origin, self._scale = shard.screens.origin.astype(np.float64), shard.screens.scale
+        if not self._is_spherical and shard.is_sparse:
+            self._origin[:] = np.sort(shard.take(typical := shard.spaced_ids(15)), 0)[
+                len(typical) // 2
+            ]
+        elif not self._is_spherical:
+            self._origin[:], self._scale = shard.screens.origin, shard.screens.scale
         self._ids = shard.spaced_ids(shard.count)
         self._pack(np.float64 if shard.has_uneven_weights else np.float32)
         if not self._spread < LARGEST[4] ** 2:

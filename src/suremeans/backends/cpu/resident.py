@@ -1,12 +1,12 @@
 """A shard with the tools that seeding, search, size limits and batches ask for."""
 
 from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import Literal
 
 import numpy as np
 
 from suremeans.backends.limits import Limits
-from suremeans.backends.protocol import Assignment, Coverage, Resident, Timings
+from suremeans.backends.protocol import Assignment, Resident, Timings
 from suremeans.util.types import Floats, Integers
 
 from .breeder import ShardBreeder, visit_nanoseconds

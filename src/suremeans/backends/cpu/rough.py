@@ -12,7 +12,7 @@ from suremeans.util.types import Floats, Integers
 
 from .draws import spread_over, stratified
 from .grouping import by_label
-from .kernels.assign.panel import PANEL, aligned, zeroed
+from .kernels.assign.panel import PANEL, zeroed
 from .kernels.assign.sparse import empty_screen
 from .kernels.search import choosing, following
 from .kernels.search.choosing import LISTED, UNPLACED
@@ -48,13 +48,14 @@ class ShardRoughClusters:
         self._choices = choosing.Choices(np.full((n, LISTED), UNPLACED, np.int32), np.zeros((n, 2)))
         self._mixed, self._placed = self._mixed_order(), 0
         self._sums: Any
+        self._screen: Any
+        self._is_coded = not shard.is_sparse  # whether the screen multiplies bytes
         if shard.is_sparse:
             vectors = np.zeros(room, np.float32), np.zeros(room)
             self._screen = self._sums = following.SparseSums(empty_screen(room, d), *vectors)
         else:
             trails = np.tile(shard.screens.origin, (room, 1))
             self._sums = following.DenseSums(zeroed((room, d), np.float64), trails)
-            self._is_coded = True
             self._choose_screen()
 
     def _mixed_order(self) -> Integers:
@@ -218,24 +219,24 @@ class ShardRoughClusters:
         is_open = self._is_open
         numbers = np.where(is_open, is_open.cumsum() - 1, 0)
         costs, removal_costs = sums[:, is_open] / self._clusters.unit
-        if not self._shard.is_sparse and self._is_coded and self._hides(_BYTE_NOISE, costs.sum()):
+        if self._is_coded and not self._rounding(_BYTE_NOISE) <= _BLUR * costs.sum():
             self._is_coded = False
             self._choose_screen()
         seconds, own = numbers[second_choices[is_open]], np.arange(len(costs))
         # A cluster may have no rows, or they may know no other.
         return costs, removal_costs, np.where(seconds == own, (own + 1) % len(own), seconds)
 
-    def _hides(self, noise: float, cost: float) -> bool:
-        """Whether so much rounding matters. It does not in a cluster of one row."""
+    def _rounding(self, noise: float) -> float:
+        """The cost of so much noise in the rows. It does no harm in a cluster of one."""
         if self._shard.is_sparse:
             lengths = self._sums.screen.centers.astype(np.float64)
         else:
             lengths = squared_lengths(self._sums.trails - self._shard.screens.origin).astype(float)
         weights = np.maximum(self._clusters.weights - 1, 0) / self._clusters.unit
-        return not noise * (lengths * weights)[weights > 0].sum() <= _BLUR * cost
+        return noise * float((lengths * weights)[weights > 0].sum())
 
-    def is_blurred(self, cost: float) -> bool:
-        return self._hides(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE, cost)
+    def least_clear_cost(self) -> float:
+        return self._rounding(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE) / _BLUR
 
     def summary(self) -> Resident:
         shard, weights = self._shard, self._clusters.weights[self._is_open]

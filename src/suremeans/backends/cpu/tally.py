@@ -8,7 +8,7 @@ from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import sums
-from .rows import UNIT_WEIGHTS, Rows, numbered
+from .rows import Rows
 
 _LEAST_NANOSECONDS = 50_000  # of work that repays a part of its own
 _BATCH_NANOSECONDS = 50_000_000
@@ -21,13 +21,6 @@ class Sums:
     @staticmethod
     def of_nothing(k: int, d: int) -> Sums:
         return Sums(np.zeros((k, 2, d)), np.zeros((k, 5)))
-
-    def add_rows(self, rows: Rows, ids: Integers, labels: Labels) -> None:
-        """Add these rows once each, to the clusters listed beside them."""
-        (block, at), places = rows.read(ids), numbered(0, len(ids))
-        counted = np.full(len(ids), -1, np.int32)
-        into = self._sums, self._totals, 0, len(self._totals)
-        sums.move_rows(block, at, places, UNIT_WEIGHTS, counted, labels, *into)
 
     @property
     def weights(self) -> Floats:

@@ -1,9 +1,6 @@
 """One try at k clusters, run whole on one thread: see `protocol.Breeder`."""
 
-import math
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from suremeans.backends.protocol import DRAWS, FIRST, SECOND, SEED
 

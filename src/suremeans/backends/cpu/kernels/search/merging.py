@@ -93,6 +93,6 @@ def merge_some(
             left += 1
     for j in range(count):
         fates[j] = numbers[fates[j]]
-    for row in range(len(table.rows)):
+    for row in range(len(clusters.labels)):
         clusters.labels[row] = fates[np.uint32(clusters.labels[row])]
     return left
