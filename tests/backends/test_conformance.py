@@ -278,7 +278,7 @@ def test_tries_know_their_cost_and_end_on_means(resident):
 
 
 def test_rough_clusters_know_their_costs(resident, rng):
-    points, X, weights, centers = resident
+    points, _, weights, centers = resident
     clusters = points.rough_clusters(K + 3, rng)
     clusters.start(centers)
     clusters.step(Step(points.count, stirred=0.3, momentum=1))

@@ -4,13 +4,14 @@ import bisect
 from dataclasses import replace
 
 from suremeans.algorithms.search.levels import LEVELS
-from suremeans.algorithms.search.plan import MOST_BRED_VALUES, most_stand_ins
+from suremeans.algorithms.search.plan import most_copied, most_stand_ins
 from suremeans.algorithms.settings import Effort, Settings
 from suremeans.backends import memory
 from suremeans.util.arrays import narrowest_float
 
 _SEARCH_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 100, 400
-_BYTES_PER_BRED_VALUE = 16  # two copies, perhaps in float64
+_BYTES_PER_STAND_IN_VALUE = 40
+_BYTES_PER_COPIED_VALUE = 10  # two copies in float32, and scratch space
 _LEAST_ROWS_PER_CENTER = 4
 
 
@@ -33,8 +34,9 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
         return centers + max(n * memory.PASS_BYTES_PER_ROW, in_limits) + in_bounds
     cells = most_stand_ins(rows.k, rows.width, LEVELS[level])
     is_dense = rows.row_bytes == rows.width * rows.dtype.itemsize
-    in_cells = 64 * min(cells, n // 3) * rows.width * is_dense
-    in_tries = _BYTES_PER_BRED_VALUE * min(n * (rows.width + 4), 2 * MOST_BRED_VALUES)
+    in_cells = _BYTES_PER_STAND_IN_VALUE * min(cells, n // 3) * rows.width * is_dense
+    copied = most_copied(n * rows.row_bytes / rows.dtype.itemsize, rows.k, LEVELS[level])
+    in_tries = _BYTES_PER_COPIED_VALUE * min(n * rows.width, copied) * (1 + 4 / rows.width)
     in_samples = 1.15 * n * rows.row_bytes * settings.limits_sizes
     in_lists = max(n * _SEARCH_BYTES_PER_ROW, in_limits)
     return centers + in_lists + max(in_bounds, in_samples, in_cells, in_tries)

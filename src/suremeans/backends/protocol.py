@@ -151,7 +151,7 @@ class Resident(Seedable, Protocol):
         """The best k centres, for rows of one column."""
 
     def cells(self, coarse: Floats, size: int, rng: RandomState) -> tuple[Resident, float]:
-        """Cut these centres' clusters into about so many cells: their means, and the cost within."""
+        """Cut these centres' clusters into about `size` cells: the means, and the cost within."""
 
     def grouping(self, assignment: Assignment, k: int) -> Grouping: ...
 
@@ -345,8 +345,11 @@ class RoughClusters(Protocol):
     def start(self, centers: Floats) -> None:
         """Open the first clusters on these centres."""
 
-    def open(self, count: int) -> None:
-        """Open up to this many on rows, drawn by their cost or at first by their weight."""
+    def open(self, count: int, among: Integers | None = None) -> None:
+        """Open up to this many on rows, drawn by their cost or at first by their weight.
+
+        If they must be `among` the rows of some clusters, far rows are favoured even more.
+        """
 
     def close(self, closed: Integers, second_choices: Integers) -> None:
         """A row that knows no open cluster goes to its own cluster's second choice."""

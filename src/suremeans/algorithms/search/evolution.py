@@ -1,7 +1,8 @@
 """A population of clusterings, in which the cheapest become the parents of the next tries.
 
 Pooling two parents' centres and merging them down to k is the crossover of Fränti's genetic
-algorithm (2000). It keeps what each parent does well, region by region. D² draws add what both lack.
+algorithm (2000). It keeps what each parent does well, region by region. D² draws add what both
+lack.
 """
 
 import math

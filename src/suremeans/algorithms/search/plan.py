@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from suremeans.algorithms.search.levels import Level
 from suremeans.backends.protocol import Timings
 
-MOST_BRED_VALUES = 1 << 21  # in rows that are copied for tries
+_FEW_VALUES, _MOST_VALUES, _MOST_SCORED_VALUES = 1 << 17, 1 << 21, 5e7  # see `most_copied`
+MOST_SKETCHED = 64  # columns; wider rows are taken to be diffuse, since cells would cost much
 
 # Tries may take a time that nobody notices, which grows with the problem up to a cap.
 _LEAST_TIME, _TIME_PER_CENTER = 3e6, 2.5e5
@@ -36,7 +37,7 @@ class Problem(NamedTuple):
     n: int
     d: int
     k: int
-    is_sparse: bool
+    stored: float  # values in a row, which are fewer than d if it is sparse
     spread: Spread
     timings: Timings
 
@@ -52,13 +53,24 @@ class Plan(NamedTuple):
 
 
 def most_stand_ins(k: int, d: int, level: Level) -> int:
+    if d > MOST_SKETCHED:
+        return max(
+            _LEAST_PER_CENTER * min(k, _MOST_SELECTED),
+            _LEAST_STAND_INS,
+        )
     worthwhile = max(k, 12) * 17 * math.sqrt(min(d, 24)) * level.cells
     return max(int(worthwhile), _LEAST_PER_CENTER * k, _LEAST_STAND_INS)
 
 
+def most_copied(stored: float, k: int, level: Level) -> float:
+    """The most values in a dense copy for tries, of rows that store so many."""
+    affordable = _MOST_SCORED_VALUES * max(level.time, 1) / k
+    return min(max(2 * stored, _FEW_VALUES), affordable, _MOST_VALUES)
+
+
 def plan(problem: Problem, level: Level) -> Plan:
-    n, d, k, is_sparse, spread, timings = problem
-    sweep, can_copy = n * timings.visit, n * d <= MOST_BRED_VALUES
+    n, d, k, stored, spread, timings = problem
+    sweep, can_copy = n * timings.visit, n * d <= most_copied(n * stored, k, level)
     unnoticed = min(
         _LEAST_TIME + _TIME_PER_CENTER * k + _PLENTY_OF_SWEEPS * sweep,
         _CAP + _CAP_PER_CENTER * min(k, _MOST_CENTERS),
@@ -87,10 +99,10 @@ def plan(problem: Problem, level: Level) -> Plan:
 
 def _with_stand_ins(problem: Problem, level: Level, time: float) -> Plan:
     """A plan without tries on the rows."""
-    n, d, k, is_sparse, spread, timings = problem
+    n, d, k, stored, spread, timings = problem
     least, most = max(_LEAST_PER_CENTER * k, _LEAST_STAND_INS), most_stand_ins(k, d, level)
     affordable = min(int(time / (_PLENTY_OF_SWEEPS * timings.visit)), most)
-    if is_sparse:  # their means would be dense
+    if stored < d:  # means of sparse rows would be dense
         return Plan(has_rough_steps=True)
     if spread == Spread.GROUPED:
         few = Plan(least, "cells", time, has_rough_steps=True)
@@ -106,6 +118,6 @@ def _with_stand_ins(problem: Problem, level: Level, time: float) -> Plan:
     else:
         return Plan(has_rough_steps=True)
     count = few.stand_ins
-    fits = _ROWS_PER_STAND_IN * count <= n and count * d <= MOST_BRED_VALUES
+    fits = _ROWS_PER_STAND_IN * count <= n and count * d <= _MOST_VALUES
     is_affordable = _FEWEST_SWEEPS * count * timings.visit <= max(time, _BRIEF_TIME / 4)
     return few if fits and is_affordable else Plan(has_rough_steps=True)

@@ -21,7 +21,9 @@ _STIRRED, _MOMENTUM = 0.45, 1.0  # at first; both fall to the last step
 _SMALL = 60  # rows, in a cluster whose every row is near a border
 _PLENTY = 300  # rows for each cluster, which are enough to tell which to close
 _LEAST_SHARE, _MOST_EXTRA_STEPS = 0.25, 0.6
+_WHOLE_EVERY = 4  # steps, one visits all rows
 _CAUTION = 0.1  # see `_faults`
+_DRAWS_PER_FAULT = 6
 _GOOD_GAIN = 0.1  # of one cluster's cost: what a breath must gain to earn another
 _LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
 
@@ -71,26 +73,29 @@ class Pruner:
         self._share = min(max(math.sqrt(_SMALL * k / rows.count), _LEAST_SHARE), 1)
         self._cost, self._is_idle = math.inf, False
 
-    def run(self, start: Floats | None) -> None:
+    def run(self, start: Floats | None, *, is_chosen: bool) -> None:
+        """A start that was chosen among many gets extra clusters only where a fault shows."""
         clusters, level, k, room = self.clusters, self._level, self._k, self._room
         steps = round(level.steps * (1 + min(1 / self._share - 1, _MOST_EXTRA_STEPS)))
         few = int(_PLENTY * max(level.cells, 1) * k)
         few = few if 2 * few < self._n else self._n
         if start is None:
-            _grow(clusters, few, room - (room - k) // 4)
-            clusters.open(room - clusters.count)
+            _grow(clusters, few, room - 1 - (room - k) // 4)
         else:
             clusters.start(start)
             clusters.step(Step(few))
+        if not is_chosen:
+            clusters.open(room - clusters.count)
         has_met_all = start is not None or room <= _MOST_MET
         self._settle(steps - 1, few, level.full_steps - has_met_all, _STIRRED)
 
         for breath in range(k + level.breaths):
-            faults = _faults(*clusters.appraise()[:2]) * (not self._is_idle) + k - clusters.count
+            costs, removal_costs, _ = clusters.appraise()
+            faults = _faults(costs, removal_costs) * (not self._is_idle) + k - clusters.count
             if not (faults or breath < level.breaths) or not self._cost > 0 or self._is_late():
                 break
-            before = self._cost
-            clusters.open(min(max(3 * faults, 2 + k // 20), room - k) + k - clusters.count)
+            before, dearest = self._cost, np.argsort(-costs)[: 2 * faults] if faults else None
+            clusters.open(min(_DRAWS_PER_FAULT * faults or room, room - clusters.count), dearest)
             self._settle(3, self._n, 0, 0)
             if breath >= level.breaths and not self._cost < before * (1 - _GOOD_GAIN / k):
                 break
@@ -103,7 +108,9 @@ class Pruner:
         while step < steps and not self._is_late():
             left = 1 - (step + 1) / steps
             rows = few if step < closing and left else self._n
-            is_whole = step in full or (steps - step) % EVERY == 2 or clusters.count > self._k
+            is_whole = (
+                step in full or (steps - step) % _WHOLE_EVERY == 2 or clusters.count > self._k
+            )
             share = 1 if is_whole or rows < self._n else self._share
             momentum = _MOMENTUM if left else _MOMENTUM / 2
             moved = clusters.step(
@@ -111,7 +118,7 @@ class Pruner:
                     rows,
                     step in full,
                     share,
-                    stirred * left * (1 if rows < self._n else self._share**SP),
+                    stirred * left * (1 if rows < self._n else self._share),
                     momentum,
                 )
             )
@@ -135,9 +142,6 @@ class Pruner:
             closed = _cheapest(count, removal_costs, second_choices)
             self.clusters.close(closed, second_choices)
             count, appraisal = count - len(closed), None
-
-
-EVERY, SP = 4, 1
 
 
 def _cheapest(count: int, removal_costs: Floats, second_choices: Integers) -> Integers:

@@ -1,5 +1,6 @@
 """The search of rows in the host's memory: it runs the stages of a plan."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.random import RandomState
 from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.evolution import Allowance, evolve, try_nanoseconds
 from suremeans.algorithms.search.levels import LEVELS, Report
-from suremeans.algorithms.search.plan import Plan, Problem, Spread, plan
+from suremeans.algorithms.search.plan import MOST_SKETCHED, Plan, Problem, Spread, plan
 from suremeans.algorithms.search.pruning import Pruner, oversampled
 from suremeans.algorithms.search.stand_ins import Sketch
 from suremeans.algorithms.seeding import starting_centers
@@ -59,33 +60,42 @@ class _Search:
     def run(self) -> Found:
         if self._rows.count <= self._k:
             return Found(starting_centers(self._points, self._settings, self._rng), 1.0)
-        stages, sketch = self._planned()
-        gain = self._level.last_gain
+        (stages, sketch), gain = self._planned(), self._level.last_gain
         if sketch and stages.stand_ins and not stages.on_stand_ins:
             self._rows, self._hidden_cost = self._rows.cells(
                 sketch.coarse, stages.stand_ins, self._rng
             )
-            return _found(self.run().centers, gain)
-        if stages.stand_ins:
-            starts = self._on_stand_ins(stages, sketch)
-            has_more = stages.on_rows or stages.has_rough_steps
-            best = self._as_centers(starts[0])
-            if has_more and stages.kind == "cells" and self._is_settled(best):
-                return _found(best, gain)
-        else:
+            return _found(self._polished(self.run().centers), gain)
+        if not stages.stand_ins:
             starts = self._given_start(self._rows)
+        else:
+            starts = self._on_stand_ins(stages, sketch)
+            if stages.kind == "cells":
+                best = self._as_centers(starts[0])
+                # If the rows have the same means as the cells, no border between them cuts a cell.
+                if (means := self._polished(best)) is not best or not (
+                    stages.on_rows or stages.has_rough_steps
+                ):
+                    return _found(means, gain)
         if stages.on_rows:
-            starts = self._on_rows(stages, starts)
-        if stages.has_rough_steps:
-            return _found(self._roughly(starts), gain * _AFTER_ROUGH_STEPS)
-        return _found(self._as_centers(starts[0]), gain)
+            return _found(self._polished(self._as_centers(self._on_rows(stages, starts))), gain)
+        return _found(
+            self._roughly(starts, is_chosen=stages.stand_ins > 0), gain * _AFTER_ROUGH_STEPS
+        )
 
     def _planned(self) -> tuple[Plan, Sketch | None]:
         """The rows are sketched only if that could change the plan."""
         rows, k, (_, d) = self._rows, self._k, self._rows.shape
-        problem = Problem(rows.count, d, k, rows.is_sparse, Spread.COMPRESSIBLE, rows.timings(k))
+        problem = Problem(
+            rows.count,
+            d,
+            k,
+            min(rows.values_per_row, d - rows.is_sparse),
+            Spread.COMPRESSIBLE,
+            rows.timings(k),
+        )
         plans = [plan(problem._replace(spread=spread), self._level) for spread in Spread]
-        if d > stand_ins.MOST_SKETCHED:
+        if d > MOST_SKETCHED:
             return plans[Spread.DIFFUSE], None
         if not any(stages.stand_ins for stages in plans[k > stand_ins.MOST_GROUPED :]):
             return plans[Spread.COMPRESSIBLE], None
@@ -127,37 +137,36 @@ class _Search:
         allowance, report = self._allowance(stages.on_stand_ins), self._report(0.5, hidden_cost)
         return evolve(few, k, self._given_start(few), allowance, rng, self._monitor.is_late, report)
 
-    def _is_settled(self, centers: Floats) -> bool:
-        """Whether they are the means of the rows too. Then no border between them cuts a cell."""
-        tally = self._rows.tally(centers)
-        moves = self._rows.metric.project(tally.means(centers)) - centers
-        gain = squared_lengths(moves.astype(np.float64)) @ tally.weights
-        return bool(gain <= _NO_GAIN * self._rows.cost(centers))
+    def _polished(self, centers: Floats) -> Floats:
+        """The exact means if these are they but for rounding, and otherwise the same object.
+
+        Lloyd's algorithm starts from this pass, so it is not wasted.
+        """
+        tally = self._points.tally(centers)
+        means = self._points.metric.project(tally.means(centers))
+        gain = squared_lengths(np.subtract(means, centers, dtype=np.float64)) @ tally.weights
+        return means if gain <= _NO_GAIN * self._points.cost(centers) else centers
 
     def _on_rows(self, stages: Plan, starts: Floats) -> Floats:
         rows, k, is_first = self._rows, self._k, not stages.stand_ins
         affordable = stages.on_rows / try_nanoseconds(rows, k)
         starts = starts[: max(2, 2 * round(affordable / 2))]
         limits = self._allowance(stages.on_rows), self._rng, self._monitor.is_late
-        return evolve(rows, k, starts, *limits, self._report(1), draws_afresh=is_first)
+        return evolve(rows, k, starts, *limits, self._report(1), draws_afresh=is_first)[0]
 
-    def _roughly(self, starts: Floats) -> Floats:
+    def _roughly(self, starts: Floats, *, is_chosen: bool) -> Floats:
         rows, k, settings, rng = self._rows, self._k, self._settings, self._rng
-        start = self._as_centers(starts[0]) if len(starts) else None
         pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
-        pruner.run(start)
-        means, least_cost = (
-            pruner.clusters.means(settings.dtype),
-            pruner.clusters.least_clear_cost(),
-        )
+        pruner.run(self._as_centers(starts[0]) if len(starts) else None, is_chosen=is_chosen)
+        means = pruner.clusters.means(settings.dtype)
+        least_cost = math.inf if rows.has_uneven_weights else pruner.clusters.least_clear_cost()
         del pruner
         centers = rows.metric.project(
             means if len(means) == k else means[np.arange(k) % len(means)]
         )
-        rows.tally(centers)  # Lloyd's algorithm starts from this, so the pass is not wasted
-        cost = rows.cost(centers)
-        if cost >= least_cost and not rows.has_uneven_weights:
-            return centers
+        rows.tally(centers)  # Lloyd's algorithm starts from this pass, so it is not wasted
+        if (cost := rows.cost(centers)) >= least_cost:
+            return self._polished(centers) if rows.is_sparse else centers
         plain = starting_centers(rows, settings, rng)
         return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
 

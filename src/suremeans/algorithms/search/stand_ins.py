@@ -13,7 +13,6 @@ from suremeans.util.types import Floats, Integers
 _MOST_MERGED = 1 << 17  # values; merging equal rows copies them
 _LEAST_COARSE, _DRAWS_PER_CENTER = 32, 16
 MOST_GROUPED = _LEAST_COARSE // 2  # centres
-MOST_SKETCHED = 64  # columns; wider rows are taken to be diffuse, since cells would cost much
 _MOST_NARROW = 16  # columns, up to which rows are never taken to be diffuse
 _DIFFUSE = 0.25  # the share of a sample's spread that coarse cells may leave
 _GROUPED = 0.5  # of what they would leave of rows that are spread evenly over a plane

@@ -35,9 +35,8 @@ class ShardBreeder:
         self._is_spherical = shard.metric.is_spherical
         self._origin, self._scale = np.zeros(shard.shape[1]), 1.0
         if not self._is_spherical and shard.is_sparse:
-            self._origin[:] = np.sort(shard.take(typical := shard.spaced_ids(15)), 0)[
-                len(typical) // 2
-            ]
+            typical = np.sort(shard.take(shard.spaced_ids(15)), axis=0)
+            self._origin[:] = typical[len(typical) // 2]
         elif not self._is_spherical:
             self._origin[:], self._scale = shard.screens.origin, shard.screens.scale
         self._ids = shard.spaced_ids(shard.count)

@@ -18,11 +18,6 @@ def by_label(labels: Labels, k: int) -> tuple[Integers, Integers]:
     return order, stops[:k]
 
 
-def members_of(labels: Labels, k: int) -> list[Integers]:
-    order, stops = by_label(labels, k)
-    return list(np.split(order, stops[:-1]))
-
-
 class ShardGrouping:
     def __init__(self, shard: Shard, assignment: Assignment, k: int) -> None:
         self._shard, self._k, self._weights = shard, k, shard.weights_of()

@@ -10,7 +10,7 @@ from suremeans.util.arrays import squared_lengths
 from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers
 
-from .draws import spread_over, stratified
+from .draws import spread_over
 from .grouping import by_label
 from .kernels.assign.panel import PANEL, zeroed
 from .kernels.assign.sparse import empty_screen
@@ -30,7 +30,9 @@ _MEMORY = 0.3  # of a step: the age of a centre's trail
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
 _STILL = 0.0, 0.0  # see `following.follow`
-_NO_MOVES = np.empty((0, 3), np.int64)
+_PER_MOVE, _PER_CENTER = 6, 5  # the work of following, in exact distances
+_LINE = 16  # float32 values in a cache line
+_EVICTED_AT_ONCE = 1 << 14
 
 
 class ShardRoughClusters:
@@ -45,7 +47,9 @@ class ShardRoughClusters:
             float(unit),
             shard.metric.is_spherical,
         )
-        self._choices = choosing.Choices(np.full((n, LISTED), UNPLACED, np.int32), np.zeros((n, 2)))
+        self._choices = choosing.Choices(
+            np.full((n, LISTED), UNPLACED, np.int32), np.zeros((n, 2), np.float32)
+        )
         self._mixed, self._placed = self._mixed_order(), 0
         self._sums: Any
         self._screen: Any
@@ -99,16 +103,19 @@ class ShardRoughClusters:
         shard.threads.map(lambda start, stop: lookup.search(ids[start:stop], labels), parts)
         self._move(ids, labels[ids])
 
-    def open(self, count: int) -> None:
+    def open(self, count: int, among: Integers | None = None) -> None:
         shard, clusters, lists = self._shard, self._clusters, self._choices.lists
         if self._placed:
-            costs = np.fmin(self._choices.costs[:, 0], 1e290)
-            ids = (
-                np.unique(spread_over(costs, count, self._rng)) if costs.any() else self._mixed[:0]
-            )
+            masses = np.fmin(self._choices.costs[:, 0], 1e38, dtype=np.float64)
+            if among is not None:
+                is_among = np.zeros(self._room + 1)
+                is_among[np.flatnonzero(self._is_open)[among]] = 1
+                masses *= masses * is_among[lists[:, 0]]
         else:
-            running = shard.weights.cumsum() if shard.is_weighted else shard.count
-            ids = np.unique(stratified(running, self._rng.random_sample(count)))
+            masses = shard.weights_of()
+        if count <= 0 or not masses.any():
+            return
+        ids = np.unique(spread_over(masses, count, self._rng))
         opened = np.flatnonzero(~self._is_open)[: len(ids)]
         ids = ids[: len(opened)]
         choosing.link_twins(clusters.twins, opened, lists[ids, 0])
@@ -125,16 +132,19 @@ class ShardRoughClusters:
 
     def close(self, closed: Integers, second_choices: Integers) -> None:
         numbers, clusters = np.flatnonzero(self._is_open), self._clusters
-        closed, heirs = numbers[closed], np.zeros(self._room, np.int64)
-        heirs[numbers] = numbers[second_choices]
+        closed, seconds = numbers[closed], np.zeros(self._room, np.int64)
+        seconds[numbers] = numbers[second_choices]
         clusters.discounts[closed], clusters.weights[closed] = np.inf, 0
         if self._shard.is_sparse:
             self._sums.screen.table[:, closed] = self._sums.squared[closed] = 0
         else:
             self._sums.sums[closed] = 0
-        moves = np.empty((len(self._choices.lists), 3), np.int64)
-        count = choosing.evict(self._choices.lists, self._is_open, heirs, moves)
-        self._follow(moves[:count], _STILL)
+        lists, scratch = self._choices.lists, np.empty((_EVICTED_AT_ONCE, 3), np.int64)
+        moves = [
+            scratch[: choosing.evict(lists, start, self._is_open, seconds, scratch)].copy()
+            for start in range(0, len(lists), len(scratch))
+        ]
+        self._follow(np.concatenate(moves), _STILL)
 
     def step(self, step: Step) -> float:
         shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
@@ -190,35 +200,31 @@ class ShardRoughClusters:
         return np.concatenate(shard.threads.map(task, _cut(len(ids), size, PANEL)))
 
     def _follow(self, moves: Any, pace: tuple[float, float]) -> None:
-        shard, screen, most = self._shard, self._screen, 16 * self._shard.rows.most_per_read
-        if len(moves) > most:
-            for start in range(0, len(moves), most):
-                self._follow(
-                    moves[start : start + most], pace if start + most >= len(moves) else _STILL
-                )
-            return
+        parts = _cut(len(moves), self._shard.rows.most_per_read, 1) or [(0, 0)]
+        for start, stop in parts:
+            self._follow_some(moves[start:stop], pace, stop == len(moves))
+
+    def _follow_some(self, moves: Any, pace: tuple[float, float], refreshes: bool) -> None:
+        shard, screen, is_sparse = self._shard, self._screen, self._shard.is_sparse
         rows = *shard.rows.read(moves[:, 0].astype(np.uint32)), moves, shard.weights
 
         def task(first: int, last: int) -> None:
-            scratch = (
-                screen.panel(),
-                np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision),
-            )
-            following.follow(*rows, self._sums, screen, *scratch, self._clusters, pace, first, last)
+            scratch = screen.panel(), np.empty(0 if is_sparse else shard.shape[1], shard.precision)
+            state = self._sums, screen, *scratch, self._clusters
+            following.follow(*rows, *state, pace, refreshes, first, last)
 
-        each = exact_nanoseconds(shard.rows) * (
-            6 * len(moves) / self._room + 5 * (not shard.is_sparse)
-        )
-        count = min(len(spans(self._room, each)), shard.threads.count)
-        # Sixteen sparse clusters share each cache line of the table.
-        shard.threads.map(task, _cut(self._room, self._room / count, 16 if shard.is_sparse else 1))
+        distances = _PER_MOVE * len(moves) / self._room + _PER_CENTER * (not is_sparse)
+        count = len(spans(self._room, distances * exact_nanoseconds(shard.rows)))
+        size = self._room / (count if count == 1 else min(count, shard.threads.count))
+        # Threads must not share the cache lines of the sparse table.
+        shard.threads.map(task, _cut(self._room, size, _LINE if is_sparse else 1))
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         sums, second_choices = np.zeros((2, self._room)), np.arange(self._room)
-        choosing.appraise(self._choices, 0, self._shard.shape[0], sums, second_choices)
-        is_open = self._is_open
+        choosing.appraise(self._choices, sums, second_choices)
+        is_open, scale = self._is_open, self._shard.screens.scale
         numbers = np.where(is_open, is_open.cumsum() - 1, 0)
-        costs, removal_costs = sums[:, is_open] / self._clusters.unit
+        costs, removal_costs = sums[:, is_open] / self._clusters.unit / scale / scale
         if self._is_coded and not self._rounding(_BYTE_NOISE) <= _BLUR * costs.sum():
             self._is_coded = False
             self._choose_screen()

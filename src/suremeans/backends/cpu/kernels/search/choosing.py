@@ -37,7 +37,7 @@ class Choices(NamedTuple):
     """With a line for each row."""
 
     lists: Any
-    costs: Any  # what it costs in its own cluster, and how much more in the next
+    costs: Any  # in its own cluster, and how much more in the next, at the screen's scale
 
 
 @emitted()
@@ -133,7 +133,9 @@ def choose(
     line in `moves`: its number, the cluster that it leaves and the one that it joins. Returns how
     many did.
     """
-    lists, unscale, moved = choices.lists, 1 / screen.scale / screen.scale, 0
+    lists, moved = choices.lists, 0
+    rescale = screen.scale * screen.scale if clusters.is_spherical else 1.0
+    unscale = 1 / rescale
     for first in range(0, len(ids), PANEL):
         for p in range(first + PANEL, min(first + 2 * PANEL, len(ids))):
             _prefetch(choices, ids[p])
@@ -152,8 +154,9 @@ def choose(
                 score = np.int32(best[0, min(slot, count - 1), lane] & -_CHUNK).view(np.float32)
                 size = clusters.sizes[j]
                 added = weight if j != own else -min(weight, size / 2)
-                squared = score / clusters.discounts[j] * unscale
-                least, second = second, move_cost(squared, size, added, clusters.is_spherical)
+                squared = score / clusters.discounts[j]
+                cost = move_cost(squared * unscale, size, added, clusters.is_spherical)
+                least, second = second, cost * rescale
             chosen, other = lists[row, 0], lists[row, 1]
             if second * (1 + heat * (other == own)) < least * (1 + heat * (chosen == own)):
                 chosen, other, least, second = other, chosen, second, least
@@ -165,9 +168,9 @@ def choose(
 
 
 @kernel
-def appraise(choices: Any, start: int, stop: int, sums: Any, second_choices: Any) -> None:
+def appraise(choices: Any, sums: Any, second_choices: Any) -> None:
     """Add up each cluster's cost and that of closing it, and note one row's second choice."""
-    for row in range(start, stop):
+    for row in range(len(choices.lists)):
         j = choices.lists[row, 0]
         if j != UNPLACED:
             sums[0, j] += choices.costs[row, 0]
@@ -176,10 +179,10 @@ def appraise(choices: Any, start: int, stop: int, sums: Any, second_choices: Any
 
 
 @kernel
-def evict(lists: Any, is_open: Any, second_choices: Any, moves: Any) -> int:
+def evict(lists: Any, start: int, is_open: Any, second_choices: Any, moves: Any) -> int:
     """Send the rows of closed clusters to the first open one that they list. See `choose`."""
     moved = 0
-    for row in range(len(lists)):
+    for row in range(start, min(start + len(moves), len(lists))):
         own = lists[row, 0]
         if own != UNPLACED and not is_open[own]:
             target = second_choices[own]

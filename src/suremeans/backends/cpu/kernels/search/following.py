@@ -112,10 +112,11 @@ def follow(
     center: Any,
     clusters: Any,
     pace: tuple[float, float],
+    refreshes: bool,
     first: int,
     last: int,
 ) -> None:
-    """Make the moves in clusters first..last, and bring their centres up to date.
+    """Make the moves in clusters first..last, and if it `refreshes`, move their centres.
 
     `pace` is the momentum, and the share of the way that each trail moves to its mean. `center` is
     scratch space. An empty cluster keeps its centre.
@@ -132,7 +133,7 @@ def follow(
                 clusters.weights[j] += weight
         p = ahead
     for j in range(first, last):
-        if clusters.discounts[j] <= 1:
+        if refreshes and clusters.discounts[j] <= 1:
             size = 1.0
             if clusters.weights[j] > LEAST_WEIGHT:
                 size = max(size, _refresh(sums, j, clusters, screen, panel, pace, center))
