@@ -14,17 +14,9 @@ from workloads import WORKLOADS
 
 from suremeans import KMeans, lab
 from suremeans.algorithms import lloyd
-from suremeans.algorithms.search import batches, improve, plan
+from suremeans.algorithms.search import plan
 
-WITHOUT = {
-    "annealing": mock.patch.object(improve.Improver, "_anneal"),
-    "tested swaps": mock.patch.object(improve.Improver, "_try_swaps", return_value=(True, False)),
-    "untested swaps": mock.patch.object(improve, "_FEWEST_FOR_BLIND_SWAPS", np.inf),
-    "cells and merging": mock.patch.object(plan._Search, "_stand_in", lambda own, **_: own._points),
-    "samples": mock.patch.object(plan, "_CHEAP_PASS", np.inf),
-    "batches": mock.patch.object(batches, "suits", return_value=False),
-    "momentum": mock.patch.object(lloyd._Momentum, "carry", lambda _, __, means, ___: means),
-}
+WITHOUT = {}
 
 
 def mean_time_and_cost(X, k, change):

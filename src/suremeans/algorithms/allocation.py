@@ -11,7 +11,7 @@ from suremeans.util.arrays import narrowest_float
 
 _SEARCH_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 100, 400
 _BYTES_PER_STAND_IN_VALUE = 40
-_BYTES_PER_COPIED_VALUE = 10  # two copies in float32, and scratch space
+_BYTES_PER_COPIED_VALUE = 8  # two copies in float32
 _LEAST_ROWS_PER_CENTER = 4
 
 

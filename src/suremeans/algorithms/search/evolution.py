@@ -54,7 +54,9 @@ def evolve(
         members, costs = members[order], costs[order]
         idle, best = 0 if costs[0] < best * (1 - _SAME) else idle + 1, costs[0]
         report(best, min(spent / allowance.nanoseconds, 1))
-        is_done = idle >= allowance.patience or spent + last / 2 > allowance.nanoseconds
+        is_spent = spent + last / 2 > allowance.nanoseconds
+        # Crossing mends the glaring faults of fresh tries, so they always get one generation of it.
+        is_done = idle >= allowance.patience or (is_spent and (spent > last or not draws_afresh))
         if is_done or not best > 0 or is_late():
             return breeder.centers(members)
         # Few different results mean that the tries are too alike.

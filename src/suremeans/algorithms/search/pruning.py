@@ -20,9 +20,10 @@ _MOST_MET = 700  # centres that all rows meet at first; the others are found nea
 _STIRRED, _MOMENTUM = 0.45, 1.0  # at first; both fall to the last step
 _SMALL = 60  # rows, in a cluster whose every row is near a border
 _PLENTY = 300  # rows for each cluster, which are enough to tell which to close
-_LEAST_SHARE, _MOST_EXTRA_STEPS = 0.25, 0.6
+_LEAST_SHARE, _MOST_EXTRA_STEPS = 0.25, 0.75
 _WHOLE_EVERY = 4  # steps, one visits all rows
 _CAUTION = 0.1  # see `_faults`
+_NEARLY = 1.3  # times a removal cost, that counts as no dearer
 _DRAWS_PER_FAULT = 6
 _GOOD_GAIN = 0.1  # of one cluster's cost: what a breath must gain to earn another
 _LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
@@ -104,7 +105,7 @@ class Pruner:
         """The first half of the steps close the extra clusters, and need only a `few` rows."""
         clusters, closing = self.clusters, max(1, steps // 2)
         full = set(np.linspace(0, steps - 1, max(full_steps, 0) + 2)[1:-1].astype(int).tolist())
-        step = 0
+        step, rows = 0, few
         while step < steps and not self._is_late():
             left = 1 - (step + 1) / steps
             rows = few if step < closing and left else self._n
@@ -123,7 +124,7 @@ class Pruner:
                 )
             )
             if step < closing or not left or not moved:
-                appraisal = costs, removal_costs, _ = clusters.appraise()
+                costs, removal_costs, _ = clusters.appraise()
                 self._cost = float(costs.sum()) * self._n / rows
                 self._report(self._cost, 1 - left)
                 self._is_idle = removal_costs.sum() < _LEAST_STAKE * costs.sum()
@@ -132,26 +133,25 @@ class Pruner:
                 extra = clusters.count - self._k
                 if not extra and not moved and rows == self._n:
                     break
-                self._close(math.ceil(2 * extra / max(closing - step + 1, 2)), appraisal)
+                self._close(math.ceil(2 * extra / max(closing - step + 1, 2)), rows)
             step += 1
-        self._close(clusters.count - self._k, None)
+        self._close(clusters.count - self._k, rows)
 
-    def _close(self, count: int, appraisal: tuple[Floats, Floats, Integers] | None) -> None:
+    def _close(self, count: int, rows: int) -> None:
+        """Of two neighbours, each is cheap to close only while the other stays, so take turns."""
         while count > 0:
-            _, removal_costs, second_choices = appraisal or self.clusters.appraise()
-            closed = _cheapest(count, removal_costs, second_choices)
-            self.clusters.close(closed, second_choices)
-            count, appraisal = count - len(closed), None
-
-
-def _cheapest(count: int, removal_costs: Floats, second_choices: Integers) -> Integers:
-    """Up to so many clusters. Of two neighbours, each is cheap to close only if the other stays."""
-    closed, spared, seconds = dict[int, None](), set(), second_choices.tolist()
-    for cluster in removal_costs.argsort(kind="stable")[: 2 * count].tolist():
-        if len(closed) < count and cluster not in spared and seconds[cluster] not in closed:
-            closed[cluster] = None
-            spared.add(seconds[cluster])
-    return np.array(list(closed))
+            _, removal_costs, second_choices = self.clusters.appraise()
+            closed, spared, seconds = dict[int, None](), set(), second_choices.tolist()
+            # Looking further down would save turns, but might reach clusters that are far dearer.
+            order = removal_costs.argsort(kind="stable")[: 2 * count]
+            is_cheap = removal_costs[order] <= _NEARLY * removal_costs[order[count - 1]]
+            for cluster in order[is_cheap].tolist():
+                if len(closed) < count and cluster not in spared and seconds[cluster] not in closed:
+                    closed[cluster] = None
+                    spared.add(seconds[cluster])
+            self.clusters.close(np.array(list(closed)), second_choices)
+            if count := count - len(closed):
+                self.clusters.step(Step(rows, share=0))
 
 
 def _faults(costs: Floats, removal_costs: Floats) -> int:

@@ -141,7 +141,7 @@ class ShardRoughClusters:
             self._sums.sums[closed] = 0
         lists, scratch = self._choices.lists, np.empty((_EVICTED_AT_ONCE, 3), np.int64)
         moves = [
-            scratch[: choosing.evict(lists, start, self._is_open, seconds, scratch)].copy()
+            scratch[: choosing.evict(self._choices, start, self._is_open, seconds, scratch)].copy()
             for start in range(0, len(lists), len(scratch))
         ]
         self._follow(np.concatenate(moves), _STILL)
@@ -168,7 +168,8 @@ class ShardRoughClusters:
     def _margins(self, *shares: float) -> list[float]:
         """For each share of the rows, how much dearer their next cluster is at most."""
         costs, losses = self._choices.costs[self._mixed[: min(self._placed, 2000)]].T
-        ratios = np.append(np.sort(np.abs(losses[costs > 0]) / costs[costs > 0]), np.inf)
+        is_known = (costs > 0) & ~np.isnan(losses)
+        ratios = np.append(np.sort(np.abs(losses[is_known]) / costs[is_known]), np.inf)
         return [float(ratios[int(share * (len(ratios) - 1))]) if share else 0.0 for share in shares]
 
     def _due(self, count: int, most: float, meets_all: bool) -> Integers:

@@ -4,6 +4,7 @@ Each row lists the clusters that it last found cheapest, its own first. A panel 
 cluster needs to meet only the clusters on its rows' lists.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ LISTED = 4  # clusters on a row's list
 UNPLACED = -1
 _CHUNK = 128  # centres scored at a time, whose places fit in a score's low bits
 _FARTHEST = 0x7FFFFFFF
+_ALONE = 1e30  # the second score of a row that meets only one centre
 
 
 class Clusters(NamedTuple):
@@ -37,7 +39,7 @@ class Choices(NamedTuple):
     """With a line for each row."""
 
     lists: Any
-    costs: Any  # in its own cluster, and how much more in the next, at the screen's scale
+    costs: Any  # in its own cluster, and how much more in the next or NaN, at the screen's scale
 
 
 @emitted()
@@ -151,7 +153,8 @@ def choose(
             least = second = 0.0
             for slot in range(2):
                 j = np.uint32(lists[row, slot])
-                score = np.int32(best[0, min(slot, count - 1), lane] & -_CHUNK).view(np.float32)
+                score = np.int32(best[0, slot, lane] & -_CHUNK).view(np.float32)
+                score = score if slot < count else _ALONE
                 size = clusters.sizes[j]
                 added = weight if j != own else -min(weight, size / 2)
                 squared = score / clusters.discounts[j]
@@ -174,16 +177,21 @@ def appraise(choices: Any, sums: Any, second_choices: Any) -> None:
         j = choices.lists[row, 0]
         if j != UNPLACED:
             sums[0, j] += choices.costs[row, 0]
-            sums[1, j] += max(choices.costs[row, 1], 0)
+            sums[1, j] += choices.costs[row, 1] if choices.costs[row, 1] > 0 else 0
             second_choices[j] = choices.lists[row, 1]
 
 
 @kernel
-def evict(lists: Any, start: int, is_open: Any, second_choices: Any, moves: Any) -> int:
-    """Send the rows of closed clusters to the first open one that they list. See `choose`."""
-    moved = 0
+def evict(choices: Any, start: int, is_open: Any, second_choices: Any, moves: Any) -> int:
+    """Send the rows of closed clusters to the first open one that they list. See `choose`.
+
+    Rows that have lost their first or second choice are due for a visit.
+    """
+    lists, moved = choices.lists, 0
     for row in range(start, min(start + len(moves), len(lists))):
         own = lists[row, 0]
+        if own != UNPLACED and not (is_open[own] and is_open[lists[row, 1]]):
+            choices.costs[row, 1] = math.nan
         if own != UNPLACED and not is_open[own]:
             target = second_choices[own]
             for slot in range(LISTED - 1, 0, -1):
