@@ -286,7 +286,7 @@ def test_rough_clusters_know_their_costs(resident, rng):
     clusters.step(Step(points.count))
     clusters.close(np.array([1]), clusters.appraise()[2])
     assert clusters.count == K + 2
-    while clusters.step(Step(points.count)) > 0.002:
+    while clusters.step(Step(points.count)) > 1:
         pass
     means = points.metric.project(clusters.means(np.float64))
     squared = resident.squared(means)

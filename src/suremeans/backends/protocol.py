@@ -328,7 +328,7 @@ class Breeder(Protocol):
 class Step(NamedTuple):
     rows: int  # that take part. They are spread over all, and include those of earlier steps.
     meets_all: bool = False  # whether a row meets every centre, or only those nearby
-    share: float = 1  # of the rows that are visited: those nearest to a border
+    share: float = 1  # of the rows that are visited: those nearest to a border, or in doubt
     stirred: float = 0  # about the share that move although it costs a little
     momentum: float = 0
 
@@ -354,11 +354,14 @@ class RoughClusters(Protocol):
     def close(self, closed: Integers, second_choices: Integers) -> None:
         """A row that knows no open cluster goes to its own cluster's second choice."""
 
-    def step(self, step: Step) -> float:
-        """Returns the share of its rows that moved."""
+    def step(self, step: Step) -> int:
+        """Returns how many rows moved."""
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         """For each cluster: its cost, what closing it would add, and where its rows would go."""
+
+    def far_costs(self, costs: Floats) -> Floats:
+        """The part of each cluster's cost that is in rows far beyond its usual ones."""
 
     def means(self, dtype: Any) -> Floats: ...
 

@@ -83,7 +83,7 @@ def _survivors(costs: Floats) -> Integers:
     """Cheapest first, without repeats."""
     order = costs.argsort(kind="stable")
     ordered = costs[order]
-    return order[np.concatenate([[True], ordered[1:] > ordered[:-1] * (1 + _SAME)])]
+    return order.compress(np.concatenate([[True], ordered[1:] > ordered[:-1] * (1 + _SAME)]))
 
 
 def _recipes(k: int, parents: int, fresh: int, crossed: int, rng: RandomState) -> Integers:

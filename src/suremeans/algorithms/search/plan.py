@@ -4,14 +4,16 @@ Times are nanoseconds of a model machine: see `protocol.Timings`.
 """
 
 import math
-from enum import IntEnum
+from enum import Enum
 from typing import Literal, NamedTuple
 
 from suremeans.algorithms.search.levels import Level
 from suremeans.backends.protocol import Timings
 
 _FEW_VALUES, _MOST_VALUES, _MOST_SCORED_VALUES = 1 << 17, 1 << 21, 5e7  # see `most_copied`
-MOST_SKETCHED = 64  # columns; wider rows are taken to be diffuse, since cells would cost much
+_MOST_SKETCHED = 64  # columns; wider rows are taken to be diffuse, since cells would cost much
+_MOST_NARROW = 16  # columns, up to which rows are never taken to be diffuse
+_MOST_GROUPED = 16  # centres: half of the coarse cells in a sketch
 
 # Tries may take a time that nobody notices, which grows with the problem up to a cap.
 _LEAST_TIME, _TIME_PER_CENTER = 3e6, 2.5e5
@@ -25,7 +27,7 @@ _MOST_SELECTED = 32  # centres; with more, making the means costs more than it g
 _ROWS_PER_STAND_IN, _ROWS_PER_FINE_CELL = 3, 8  # at least, or too little is saved
 
 
-class Spread(IntEnum):
+class Spread(Enum):
     """How much is lost if the means of cells stand in for the rows."""
 
     GROUPED = 0  # little, even with a few cells
@@ -52,8 +54,16 @@ class Plan(NamedTuple):
     has_rough_steps: bool = False
 
 
+def spreads_of(d: int, k: int) -> list[Spread]:
+    """Those that a sketch must tell apart."""
+    if d > _MOST_SKETCHED:
+        return [Spread.DIFFUSE]
+    others = [Spread.GROUPED] * (k <= _MOST_GROUPED) + [Spread.DIFFUSE] * (d > _MOST_NARROW)
+    return [Spread.COMPRESSIBLE, *others]
+
+
 def most_stand_ins(k: int, d: int, level: Level) -> int:
-    if d > MOST_SKETCHED:
+    if d > _MOST_SKETCHED:
         return max(
             _LEAST_PER_CENTER * min(k, _MOST_SELECTED),
             _LEAST_STAND_INS,

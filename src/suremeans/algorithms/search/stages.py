@@ -1,6 +1,7 @@
 """The search of rows in the host's memory: it runs the stages of a plan."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.random import RandomState
 from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.evolution import Allowance, evolve, try_nanoseconds
 from suremeans.algorithms.search.levels import LEVELS, Report
-from suremeans.algorithms.search.plan import MOST_SKETCHED, Plan, Problem, Spread, plan
+from suremeans.algorithms.search.plan import Plan, Problem, Spread, plan, spreads_of
 from suremeans.algorithms.search.pruning import Pruner, oversampled
 from suremeans.algorithms.search.stand_ins import Sketch
 from suremeans.algorithms.seeding import starting_centers
@@ -22,7 +23,7 @@ from suremeans.util.types import Floats
 NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
 _DEFAULT_TOL = 1e-4
 _SEARCH_SHARE = 0.9  # of the progress that is reported
-_AFTER_ROUGH_STEPS = 20  # times the level's last gain, since Lloyd's steps then add little
+_CHEAP_STEP, _MOST_DEARNESS = 1e6, 20  # nanoseconds, and a factor on the level's last gain
 _NO_GAIN = 1e-7  # of the cost
 
 
@@ -54,88 +55,85 @@ class _Search:
         if (share := share_of_search(settings.max_iter)) < 1:
             steps = min(self._level.steps, max(settings.max_iter, LEVELS[1].steps))
             self._level = self._level._replace(time=self._level.time * share, steps=steps)
-        self._hidden_cost = 0.0  # within the cells, if those have replaced the rows
+        self._hidden_cost = 0.0  # within the stand-ins that are being searched
         self._done = 0.0  # the share of the progress that earlier stages have reported
 
     def run(self) -> Found:
         if self._rows.count <= self._k:
             return Found(starting_centers(self._points, self._settings, self._rng), 1.0)
-        (stages, sketch), gain = self._planned(), self._level.last_gain
-        if sketch and stages.stand_ins and not stages.on_stand_ins:
-            self._rows, self._hidden_cost = self._rows.cells(
-                sketch.coarse, stages.stand_ins, self._rng
-            )
-            return _found(self._polished(self.run().centers), gain)
-        if not stages.stand_ins:
-            starts = self._given_start(self._rows)
-        else:
-            starts = self._on_stand_ins(stages, sketch)
+        stages, sketch = self._planned()
+        gain, hidden_cost = self._level.last_gain, self._hidden_cost
+        if stages.stand_ins:
+            few, self._hidden_cost = self._stand_ins(stages, sketch)
+            if not stages.on_stand_ins:
+                self._rows = few
+                return _found(self._polished(self.run().centers), gain)
+            chosen, self._hidden_cost = self._on_stand_ins(few, stages), hidden_cost
             if stages.kind == "cells":
-                best = self._as_centers(starts[0])
+                means = self._polished(best := self._as_centers(chosen[0]))
                 # If the rows have the same means as the cells, no border between them cuts a cell.
-                if (means := self._polished(best)) is not best or not (
-                    stages.on_rows or stages.has_rough_steps
-                ):
+                if means is not best or not (stages.on_rows or stages.has_rough_steps):
                     return _found(means, gain)
+        starts = chosen if stages.stand_ins else self._given_start(self._rows)
         if stages.on_rows:
-            return _found(self._polished(self._as_centers(self._on_rows(stages, starts))), gain)
-        return _found(
-            self._roughly(starts, is_chosen=stages.stand_ins > 0), gain * _AFTER_ROUGH_STEPS
-        )
+            return _found(self._polished(self._on_rows(starts, stages)), gain)
+        # Lloyd's steps add little to the rough ones, so they must gain more if they are dear.
+        gain *= min(max(self._rows.timings(self._k).whole_step / _CHEAP_STEP, 1), _MOST_DEARNESS)
+        return _found(self._roughly(starts, is_chosen=stages.stand_ins > 0), gain)
 
     def _planned(self) -> tuple[Plan, Sketch | None]:
-        """The rows are sketched only if that could change the plan."""
-        rows, k, (_, d) = self._rows, self._k, self._rows.shape
-        problem = Problem(
-            rows.count,
-            d,
-            k,
-            min(rows.values_per_row, d - rows.is_sparse),
-            Spread.COMPRESSIBLE,
-            rows.timings(k),
-        )
-        plans = [plan(problem._replace(spread=spread), self._level) for spread in Spread]
-        if d > MOST_SKETCHED:
-            return plans[Spread.DIFFUSE], None
-        if not any(stages.stand_ins for stages in plans[k > stand_ins.MOST_GROUPED :]):
-            return plans[Spread.COMPRESSIBLE], None
+        """The rows are sketched only if some plan would cut them into cells."""
+        rows, k, d = self._rows, self._k, self._rows.shape[1]
+        stored, timings = min(rows.values_per_row, d - rows.is_sparse), rows.timings(k)
+        plans = {
+            spread: plan(Problem(rows.count, d, k, stored, spread, timings), self._level)
+            for spread in spreads_of(d, k)
+        }
+        if not any(stages.stand_ins and stages.kind == "cells" for stages in plans.values()):
+            return next(iter(plans.values())), None
         cells = plans[Spread.COMPRESSIBLE].stand_ins
         sketch = stand_ins.sketch(rows, k, cells, self._settings.dtype, self._rng)
         return plans[sketch.spread], sketch
 
-    def _as_centers(self, values: Floats) -> Floats:
-        return self._rows.metric.project(values.astype(self._settings.dtype))
-
-    def _given_start(self, rows: Resident) -> Floats:
-        """One set of centres, or none where the search's own D² draws stand for `init`."""
-        if self._settings.init == "k-means++":
-            return np.empty((0, self._k, rows.shape[1]))
-        return rows.metric.project(starting_centers(rows, self._settings, self._rng))[None]
-
-    def _report(self, until: float, hidden_cost: float = 0) -> Report:
-        first, self._done = self._done, until
-
-        def report(cost: float, done: float) -> None:
-            fraction = _SEARCH_SHARE * (first + (until - first) * done)
-            self._monitor.report("search", cost + hidden_cost + self._hidden_cost, fraction)
-
-        return report
-
-    def _allowance(self, nanoseconds: float) -> Allowance:
-        return Allowance(nanoseconds, self._level.patience, self._level.population)
-
-    def _on_stand_ins(self, stages: Plan, sketch: Sketch | None) -> Floats:
-        rows, k, rng = self._rows, self._k, self._rng
-        if sketch and stages.kind == "cells":
-            few, hidden_cost = rows.cells(sketch.coarse, stages.stand_ins, rng)
-        elif stages.kind == "sample":
-            few, hidden_cost = rows.subsets.favouring_far(stages.stand_ins, rng), 0.0
+    def _stand_ins(self, stages: Plan, sketch: Sketch | None) -> tuple[Resident, float]:
+        """And the cost that they hide."""
+        rows, count, rng = self._rows, stages.stand_ins, self._rng
+        if stages.kind == "sample":
+            return rows.subsets.favouring_far(count, rng), self._hidden_cost
+        if stages.kind == "means":
+            few, cost = oversampled(rows, count, self._level, rng)
         else:
-            few, hidden_cost = oversampled(rows, stages.stand_ins, self._level, rng), 0.0
-        if few.count <= k:
-            return starting_centers(rows, self._settings, rng)[None]
-        allowance, report = self._allowance(stages.on_stand_ins), self._report(0.5, hidden_cost)
-        return evolve(few, k, self._given_start(few), allowance, rng, self._monitor.is_late, report)
+            assert sketch is not None
+            few, cost = rows.cells(sketch.coarse, count, rng)
+        return few, self._hidden_cost + cost
+
+    def _on_stand_ins(self, few: Resident, stages: Plan) -> Floats:
+        if few.count <= self._k:
+            return starting_centers(self._rows, self._settings, self._rng)[None]
+        starts, limits = self._given_start(few), self._limits(stages.on_stand_ins)
+        return evolve(few, self._k, starts, *limits, self._report(0.5))
+
+    def _on_rows(self, starts: Floats, stages: Plan) -> Floats:
+        rows, k, limits = self._rows, self._k, self._limits(stages.on_rows)
+        starts = starts[: 2 * max(round(stages.on_rows / try_nanoseconds(rows, k) / 2), 1)]
+        found = evolve(rows, k, starts, *limits, self._report(1), draws_afresh=not stages.stand_ins)
+        return self._as_centers(found[0])
+
+    def _roughly(self, starts: Floats, *, is_chosen: bool) -> Floats:
+        rows, k, settings, rng = self._rows, self._k, self._settings, self._rng
+        pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
+        start = self._as_centers(starts[0]) if len(starts) else None
+        means = pruner.run(start, settings.dtype, is_chosen=is_chosen)
+        least_cost = math.inf if rows.has_uneven_weights else pruner.clusters.least_clear_cost()
+        del pruner
+        if len(means) < k:
+            means = means[np.arange(k) % len(means)]
+        rows.tally(centers := rows.metric.project(means))  # where Lloyd's algorithm will start
+        if (cost := rows.cost(centers)) >= least_cost:
+            return self._polished(centers) if rows.is_sparse else centers
+        # Rounding has hidden the clusters, or some rows.
+        plain = starting_centers(rows, settings, rng)
+        return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
 
     def _polished(self, centers: Floats) -> Floats:
         """The exact means if these are they but for rounding, and otherwise the same object.
@@ -147,28 +145,28 @@ class _Search:
         gain = squared_lengths(np.subtract(means, centers, dtype=np.float64)) @ tally.weights
         return means if gain <= _NO_GAIN * self._points.cost(centers) else centers
 
-    def _on_rows(self, stages: Plan, starts: Floats) -> Floats:
-        rows, k, is_first = self._rows, self._k, not stages.stand_ins
-        affordable = stages.on_rows / try_nanoseconds(rows, k)
-        starts = starts[: max(2, 2 * round(affordable / 2))]
-        limits = self._allowance(stages.on_rows), self._rng, self._monitor.is_late
-        return evolve(rows, k, starts, *limits, self._report(1), draws_afresh=is_first)[0]
+    def _as_centers(self, values: Floats) -> Floats:
+        return self._rows.metric.project(values.astype(self._settings.dtype))
 
-    def _roughly(self, starts: Floats, *, is_chosen: bool) -> Floats:
-        rows, k, settings, rng = self._rows, self._k, self._settings, self._rng
-        pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
-        pruner.run(self._as_centers(starts[0]) if len(starts) else None, is_chosen=is_chosen)
-        means = pruner.clusters.means(settings.dtype)
-        least_cost = math.inf if rows.has_uneven_weights else pruner.clusters.least_clear_cost()
-        del pruner
-        centers = rows.metric.project(
-            means if len(means) == k else means[np.arange(k) % len(means)]
-        )
-        rows.tally(centers)  # Lloyd's algorithm starts from this pass, so it is not wasted
-        if (cost := rows.cost(centers)) >= least_cost:
-            return self._polished(centers) if rows.is_sparse else centers
-        plain = starting_centers(rows, settings, rng)
-        return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
+    def _given_start(self, rows: Resident) -> Floats:
+        """One set of centres, or none where the search's own D² draws stand for `init`."""
+        if self._settings.init == "k-means++":
+            return np.empty((0, self._k, rows.shape[1]))
+        return rows.metric.project(starting_centers(rows, self._settings, self._rng))[None]
+
+    def _limits(self, nanoseconds: float) -> tuple[Allowance, RandomState, Callable[[], bool]]:
+        allowance = Allowance(nanoseconds, self._level.patience, self._level.population)
+        return allowance, self._rng, self._monitor.is_late
+
+    def _report(self, until: float) -> Report:
+        """For the next stage, which ends at this share of the search."""
+        first, self._done, hidden_cost = self._done, until, self._hidden_cost
+
+        def report(cost: float, done: float) -> None:
+            fraction = _SEARCH_SHARE * (first + (until - first) * done)
+            self._monitor.report("search", cost + hidden_cost, fraction)
+
+        return report
 
 
 def _found(centers: Floats, gain: float) -> Found:

@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 from numpy.random import RandomState
 
 from suremeans.algorithms.search.evolution import first_try
-from suremeans.algorithms.search.plan import Spread
+from suremeans.algorithms.search.plan import Spread, spreads_of
 from suremeans.backends.protocol import Resident
 from suremeans.util.types import Floats, Integers
 
 _MOST_MERGED = 1 << 17  # values; merging equal rows copies them
 _LEAST_COARSE, _DRAWS_PER_CENTER = 32, 16
-MOST_GROUPED = _LEAST_COARSE // 2  # centres
-_MOST_NARROW = 16  # columns, up to which rows are never taken to be diffuse
 _DIFFUSE = 0.25  # the share of a sample's spread that coarse cells may leave
 _GROUPED = 0.5  # of what they would leave of rows that are spread evenly over a plane
 
@@ -40,7 +38,8 @@ def sketch(rows: Resident, k: int, cells: int, dtype: Any, rng: RandomState) -> 
     sample = rows.subsets.favouring_far(_DRAWS_PER_CENTER * count, rng)
     coarse, cost = first_try(sample, count, rng)
     coarse = rows.metric.project(coarse.astype(dtype))
-    if k <= MOST_GROUPED and cost * count < _GROUPED * k * first_try(sample, k, rng)[1]:
+    spreads = spreads_of(rows.shape[1], k)
+    if Spread.GROUPED in spreads and cost * count < _GROUPED * k * first_try(sample, k, rng)[1]:
         return Sketch(coarse, Spread.GROUPED)
-    is_diffuse = rows.shape[1] > _MOST_NARROW and cost > _DIFFUSE * first_try(sample, 1, rng)[1]
+    is_diffuse = Spread.DIFFUSE in spreads and cost > _DIFFUSE * first_try(sample, 1, rng)[1]
     return Sketch(coarse, Spread.DIFFUSE if is_diffuse else Spread.COMPRESSIBLE)

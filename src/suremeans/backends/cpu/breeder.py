@@ -99,7 +99,7 @@ class ShardBreeder:
 
     def brood(self, parents: Floats, recipes: Integers, to_beat: float) -> Brood:
         table, (n, d) = self._table, (len(self._ids), len(self._origin))
-        starts, goal = parents.astype(self._precision, copy=False), to_beat / self._unit
+        starts, goal = parents.astype(self._precision, copy=False), float(to_beat / self._unit)
         children = np.empty((len(recipes), *parents.shape[1:]), self._precision)
         costs, each = np.empty(len(recipes)), (n + PANEL) * visit_nanoseconds(d, self._k)
 

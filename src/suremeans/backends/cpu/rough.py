@@ -21,7 +21,8 @@ from .shard import Shard
 
 _GOLDEN = (5**0.5 - 1) / 2
 _LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
-_HOTTEST = 0.2
+_HOTTEST = 0.2  # the share by which a stirred row's cost may rise
+_FAR = 8  # times its cluster's mean cost, that a far row has
 _MET = 64  # centres that a panel meets in a step over its lists, roughly
 _LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
 _BATCHES = {True: 24, False: 8}  # in a step that meets every centre, and in one that does not
@@ -146,7 +147,7 @@ class ShardRoughClusters:
         ]
         self._follow(np.concatenate(moves), _STILL)
 
-    def step(self, step: Step) -> float:
+    def step(self, step: Step) -> int:
         shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
         meets_all = step.meets_all or shard.is_sparse or k <= _MET / 2 or not is_placed
         heat, most = self._margins(step.stirred, step.share if is_placed else 1)
@@ -163,7 +164,7 @@ class ShardRoughClusters:
             moved += len(moves)
         self._placed = max(self._placed, step.rows)
         self._clusters.twins[:] = np.arange(self._room)
-        return moved / step.rows
+        return moved
 
     def _margins(self, *shares: float) -> list[float]:
         """For each share of the rows, how much dearer their next cluster is at most."""
@@ -232,6 +233,21 @@ class ShardRoughClusters:
         seconds, own = numbers[second_choices[is_open]], np.arange(len(costs))
         # A cluster may have no rows, or they may know no other.
         return costs, removal_costs, np.where(seconds == own, (own + 1) % len(own), seconds)
+
+    def far_costs(self, costs: Floats) -> Floats:
+        clusters, is_open, far = self._clusters, self._is_open, np.zeros(self._room)
+        scale, limits = self._shard.screens.scale, np.zeros(self._room)
+        limits[is_open] = (
+            _FAR
+            * costs
+            * scale
+            * scale
+            * clusters.unit
+            / clusters.weights[is_open].clip(following.LEAST_WEIGHT)
+        )
+        choosing.add_far_costs(self._choices, self._shard.weights, limits * clusters.unit, far)
+        far_costs: Floats = far[is_open] / clusters.unit / scale / scale
+        return far_costs
 
     def _rounding(self, noise: float) -> float:
         """The cost of so much noise in the rows. It does no harm in a cluster of one."""

@@ -19,9 +19,7 @@ class OwnSeeds(NamedTuple):
     firsts: Any  # each cell's first seed, and the number of seeds
     block_rows: Any = PANEL
 
-    def list_centers(
-        self, k: Value, ids: Array, block: Value, labels: Array, panel: Panel
-    ) -> Value:
+    def list_centers(self, k: Value, ids: Array, block: Value, labels: Array, panel: Panel) -> Any:
         cell = self.coarse[ids[block]]
         start, stop = self.firsts[cell], self.firsts[cell + 1]
         for j in v.loop(start, stop):

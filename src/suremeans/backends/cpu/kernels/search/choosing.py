@@ -89,7 +89,7 @@ def _prefetch(choices: Choices, row: Value) -> None:
 
 
 @inlined
-def _include(j: int, discounts: Any, panel: Any, count: int) -> int:
+def _include(j: Any, discounts: Any, panel: Any, count: int) -> int:
     """`hits` has each cluster's place in `some`. It is never cleared, so `some` must agree."""
     place = np.uint64(panel.hits[j, 0])
     is_known = place < np.uint64(count) and panel.some[place] == j
@@ -154,10 +154,9 @@ def choose(
             for slot in range(2):
                 j = np.uint32(lists[row, slot])
                 score = np.int32(best[0, slot, lane] & -_CHUNK).view(np.float32)
-                score = score if slot < count else _ALONE
                 size = clusters.sizes[j]
                 added = weight if j != own else -min(weight, size / 2)
-                squared = score / clusters.discounts[j]
+                squared = (score if slot < count else _ALONE) / clusters.discounts[j]
                 cost = move_cost(squared * unscale, size, added, clusters.is_spherical)
                 least, second = second, cost * rescale
             chosen, other = lists[row, 0], lists[row, 1]
@@ -179,6 +178,15 @@ def appraise(choices: Any, sums: Any, second_choices: Any) -> None:
             sums[0, j] += choices.costs[row, 0]
             sums[1, j] += choices.costs[row, 1] if choices.costs[row, 1] > 0 else 0
             second_choices[j] = choices.lists[row, 1]
+
+
+@kernel
+def add_far_costs(choices: Any, weights: Any, limits: Any, sums: Any) -> None:
+    """Of the rows that cost more than their cluster's limit for each unit of weight."""
+    for row in range(len(choices.lists)):
+        j, cost = choices.lists[row, 0], choices.costs[row, 0]
+        if j != UNPLACED and cost > limits[j] * weight_of(weights, row):
+            sums[j] += cost
 
 
 @kernel

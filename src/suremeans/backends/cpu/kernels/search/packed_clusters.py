@@ -107,7 +107,7 @@ def place_center(clusters: Clusters, j: Value, is_spherical: Value) -> None:
 
 
 @inlined
-def _add_row(table: Any, row: int, clusters: Any, j: int, sign: int) -> None:
+def _add_row(table: Any, row: int, clusters: Any, j: Any, sign: int) -> None:
     weight = sign * np.float64(table.weights[row])
     add_multiple(table.rows, row, weight, clusters.sums, j)
     clusters.weights[j] += weight
@@ -137,7 +137,7 @@ def total_cost(table: Any, clusters: Any) -> float:
 
 
 @emitted(int)
-def _propose(table: Table, panel: Value, clusters: Clusters, k: Value) -> Value:
+def _propose(table: Table, panel: Value, clusters: Clusters, k: Value) -> Any:
     """Write where the panel's rows might go, and return the mask of those for which it may pay.
 
     The first entry of `lines` gets their cost.
