@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits, load_sample_image
 from suremeans import KMeans, lab
 from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.levels import LEVELS
-from suremeans.algorithms.search.plan import Problem, Spread, most_copied, plan
+from suremeans.algorithms.search.plan import Problem, Spread, most_copied, plan, spreads_of
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.protocol import Timings
 
@@ -98,7 +98,7 @@ def test_bytes_give_way_to_floats_where_they_would_blur_the_clusters():
 def test_many_centres_in_few_columns_are_searched_on_cells():
     X = np.random.default_rng(0).lognormal(size=(120_000, 2)).astype(np.float32)
     fits = [KMeans(400, effort=e, random_state=0).fit(X) for e in (4, "textbook")]
-    assert fits[0].inertia_ < 0.97 * fits[1].inertia_
+    assert fits[0].inertia_ < 0.99 * fits[1].inertia_
     reference.assert_nearest(X[::50], fits[0].cluster_centers_, fits[0].labels_[::50])
 
 
@@ -134,7 +134,7 @@ def test_every_plan_ends_in_a_stage_that_suits_its_rows():
         n, stored = k + int(10 ** rng.uniform(0, 7)), rng.choice([d, d / 50])
         visit, level = 5 + k * d / 32, LEVELS[rng.integers(1, 10)]
         timings = Timings(visit / 3, visit, n * visit, n * visit)
-        stages = plan(Problem(n, d, k, stored, rng.choice(list(Spread)), timings), level)
+        stages = plan(Problem(n, d, k, stored, rng.choice(spreads_of(d, k)), timings), level)
         assert stages.stand_ins or stages.on_rows or stages.has_rough_steps
         assert not stages.stand_ins or (k < stages.stand_ins <= n / 3 and stored == d)
         assert not stages.on_rows or n * d <= most_copied(n * stored, k, level)

@@ -89,10 +89,10 @@ class Pruner:
             clusters.open(room - clusters.count)
         steps = round(level.steps * min(1 / self._share, _MOST_STEPS))
         has_met_all = start is not None or room <= _MOST_MET
-        self._settle(self._steps(steps - 1, few, level.full_steps - has_met_all, _STIRRED))
+        self._settle(self._steps(steps - 1, few, level.full_steps - has_met_all, is_stirred=True))
         return self._breathe(dtype)
 
-    def _steps(self, count: int, few: int, full: int, stirred: float) -> list[Step]:
+    def _steps(self, count: int, few: int, full: int, *, is_stirred: bool) -> list[Step]:
         """The first half need only a `few` rows. In `full` of them, rows meet every centre."""
         fulls = np.linspace(0, count - 1, max(full, 0) + 2)[1:-1].astype(int).tolist()
         steps = []
@@ -101,7 +101,9 @@ class Pruner:
             rows = few if is_early else self._n
             share = self._share if rows == self._n else 1
             is_whole = is_early or at in fulls or (count - at) % _WHOLE_EVERY == 2 or count == 1
-            heat, momentum = stirred * left * share, _MOMENTUM if left else _MOMENTUM / 2
+            heat, momentum = _STIRRED * left * share, _MOMENTUM if left else _MOMENTUM / 2
+            if not is_stirred:
+                heat = momentum = 0
             steps.append(Step(rows, at in fulls, 1 if is_whole else share, heat, momentum))
         return steps
 
@@ -153,7 +155,7 @@ class Pruner:
                 clusters.open(min(_DRAWS_PER_FAULT * len(faulty), spare), among=faulty)
             else:
                 clusters.open(k - clusters.count + (self._room - k) // 2)
-            self._settle(self._steps(max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, 0))
+            self._settle(self._steps(max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, is_stirred=False))
             has_paid = self._cost < least * (1 - _GOOD_GAIN / k)
             if self._cost < least:
                 best, least = clusters.means(dtype), self._cost

@@ -30,7 +30,7 @@ _MEMORY = 0.3  # of a step: the age of a centre's trail
 # A row's rounding error over its distance from the origin, squared: as bytes, float32 and products.
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
-_STILL = 0.0, 0.0  # see `following.follow`
+_STILL = 0.0, 1.0  # a pace that puts centres and trails on the means: see `following.follow`
 _PER_MOVE, _PER_CENTER = 6, 5  # the work of following, in exact distances
 _LINE = 16  # float32 values in a cache line
 _EVICTED_AT_ONCE = 1 << 14
