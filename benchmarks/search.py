@@ -14,22 +14,51 @@ from workloads import WORKLOADS
 
 from suremeans import KMeans, lab
 from suremeans.algorithms import lloyd
-from suremeans.algorithms.search import plan
+from suremeans.algorithms.search import evolution, levels, plan, pruning
+from suremeans.backends.cpu import rough
 
-WITHOUT = {}
+SEEDS = 3
+recipes = evolution._recipes
+WITHOUT = {
+    "crossing": mock.patch.object(
+        evolution,
+        "_recipes",
+        lambda k, _, fresh, crossed, rng: recipes(k, 0, fresh + crossed, 0, rng),
+    ),
+    "stand-ins": mock.patch.object(
+        plan, "_with_stand_ins", return_value=plan.Plan(has_rough_steps=True)
+    ),
+    "tries on the rows": mock.patch.object(plan, "most_copied", return_value=0),
+    "extra clusters": mock.patch.dict(levels.LEVELS, {4: levels.LEVELS[4]._replace(surplus=0)}),
+    "stirring": mock.patch.object(pruning, "_STIRRED", 0),
+    "rough momentum": mock.patch.object(pruning, "_MOMENTUM", 0),
+    "near centres": mock.patch.object(rough, "_MET", 10**6),
+    "border rows": mock.patch.object(pruning, "_LEAST_SHARE", 1),
+    "breaths": mock.patch.object(pruning.Pruner, "_faulty", return_value=[]),
+    "Lloyd's momentum": mock.patch.object(
+        lloyd._Momentum, "carry", lambda _, __, means, ___: means
+    ),
+}
+
+
+def groups(n, d, count, spread):
+    rng = np.random.default_rng(0)
+    middles = spread * rng.normal(size=(count, d))
+    return (middles[rng.integers(count, size=n)] + rng.normal(size=(n, d))).astype(np.float32)
 
 
 def mean_time_and_cost(X, k, change):
     with change:
         KMeans(k).fit(X)
         start = time.perf_counter()
-        costs = [KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(5)]
-    return np.array([(time.perf_counter() - start) / 5, np.mean(costs)])
+        costs = [KMeans(k, random_state=seed).fit(X).inertia_ for seed in range(SEEDS)]
+    return np.array([(time.perf_counter() - start) / SEEDS, np.mean(costs)])
 
 
 def ablation():
-    cases = [(load_digits().data, 40)]
-    cases += [WORKLOADS[name]() for name in ("table", "grid", "pixels", "patches", "noise")]
+    cases = [(load_digits().data, 40), (groups(20_000, 20, 20, 10), 5)]
+    cases += [(groups(9000, 70, 200, 1.5), 200)]
+    cases += [WORKLOADS[name]() for name in ("table", "pixels", "patches", "noise")]
     whole = [mean_time_and_cost(X, k, contextlib.nullcontext()) for X, k in cases]
     for name, change in WITHOUT.items():
         ratios = np.array([mean_time_and_cost(X, k, change) for X, k in cases]) / whole
