@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from suremeans.algorithms.search import batches
 from suremeans.algorithms.settings import Effort, Settings
 from suremeans.algorithms.solve import solve
 from suremeans.api.base import as_loss
@@ -138,7 +137,7 @@ def _fit_on_cpu(
             is_weightless = not problem.counts(threads)
             opened = (problem.substitute(threads) if is_weightless else problem).opened(k, threads)
             rows, start = opened.points, as_start(start, k, problem.X, opened, rng)
-            level = _usual_level(rows, k) if effort == "auto" and isinstance(start, str) else effort
+            level = _usual_level(rows) if effort == "auto" and isinstance(start, str) else effort
             found = solve(
                 rows, replace(settings, init=start, dtype=opened.dtype, effort=level), rng
             )
@@ -191,9 +190,9 @@ def _one_each(name: str, given: Any, count: int) -> Any:
     return list(given)
 
 
-def _usual_level(rows: Resident, k: int) -> int:
+def _usual_level(rows: Resident) -> int:
     """Many fits add up, so "auto" leaves out the work that one fit would never notice."""
-    if rows.count >= _MANY_ROWS and not batches.suits(rows, k):
+    if rows.count >= _MANY_ROWS:
         return 4  # one pass of search would end above 25 Lloyd steps
     return 2 if rows.count < _FEW_ROWS else 3
 
