@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from suremeans.algorithms.lloyd import Descent, Steps, assign, completed, descending
 from suremeans.algorithms.settings import Settings
@@ -14,6 +15,7 @@ from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
 
 _MOST_HURRIED = 1 << 18  # values in the centres
+_LEADING_COLUMNS = 3
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,13 @@ def _finishing(
         if (order[1:] > order[:-1]).all():
             break
         expected, left = descent.weights[order], settings.max_iter - descent.n_iter
-        centers, tally = yield from assign(points, points.renumber(descent.centers, order))
+        renumbered = points.renumber(descent.centers, order)
+        centers, tally = yield from assign(points, renumbered)
         descent = replace(descent, centers=centers, weights=tally.weights)
-        if descent.stop_reason == "converged" and left and (descent.weights != expected).any():
+        if np.array_equal(descent.weights, expected):
+            if centers is renumbered:
+                break
+        elif descent.stop_reason == "converged" and left:
             more = yield from descend(centers, left)
             descent = replace(more, n_iter=descent.n_iter + more.n_iter)
     require_representable(cost := points.cost(descent.centers))
@@ -104,18 +110,27 @@ def _finishing(
 
 
 def _falling_weight(centers: Floats, weights: Floats) -> Integers:
-    """Equal weights go in the order of their centres' coordinates."""
-    order = np.argsort(-weights)
-    if (is_lighter := np.diff(weights[order]) < 0).all():
-        return order
-    # The first column nearly always settles it, and sorting by all takes long.
-    column, ranks = centers[:, 0].copy(), np.empty_like(order)
-    ranks[column.argsort()] = np.arange(len(order))
-    tiers = np.append(0, is_lighter.cumsum())
-    refined: Integers = order[np.argsort(tiers * len(order) + ranks[order])]
-    if (is_lighter | (column[refined[1:]] != column[refined[:-1]])).all():
-        return refined
-    # Bytes that sort as the numbers do, so that a million columns are still one key.
-    bits = (centers + 0.0).view(f"i{centers.itemsize}")
+    """Equal weights go in the order of their centres' coordinates, and then of their numbers."""
+    order, is_tied = np.argsort(-weights), np.zeros(len(weights) + 1, bool)
+    is_tied[1:-1] = np.diff(weights[order]) == 0  # each place with the one before
+    # The first columns nearly always settle it, and sorting by all takes long.
+    for column in centers.T[:_LEADING_COLUMNS]:
+        if not is_tied.any():
+            return order
+        places = np.flatnonzero(is_tied[:-1] | is_tied[1:])
+        values, ranks = column[order[places]], np.empty_like(places)
+        ranks[values.argsort()] = np.arange(len(places))
+        moves = np.argsort((~is_tied[places]).cumsum() * len(places) + ranks)
+        order[places], values = order[places[moves]], values[moves]
+        is_tied[places[1:]] &= values[1:] == values[:-1]
+    places = np.flatnonzero(is_tied[:-1] | is_tied[1:])
+    tied = np.sort(order[places])
+    order[places] = tied[np.lexsort((_as_keys(centers[tied]), -weights[tied]))]
+    return order
+
+
+def _as_keys(rows: Floats) -> NDArray[np.bytes_]:
+    """Bytes that sort as the numbers do, so that a million columns are still one key."""
+    bits = (rows + 0.0).view(f"i{rows.itemsize}")
     keys = np.where(bits < 0, ~bits, bits ^ np.iinfo(bits.dtype).min).astype(f">i{bits.itemsize}")
-    return np.lexsort((keys.view(f"S{keys[0].nbytes}")[:, 0], -weights))
+    return keys.view(f"S{rows.shape[1] * rows.itemsize}")[:, 0]
