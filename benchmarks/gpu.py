@@ -6,6 +6,7 @@ The peers are faiss-cpu (for e-means), flash-kmeans and flashlib. All get the sa
 device. With TRITON_INTERPRET=1 it makes a tiny dry run of our part, whose times mean nothing.
 """
 
+import contextlib
 import functools
 import statistics
 import subprocess
@@ -88,6 +89,15 @@ def timed(call, warm=None):
     return statistics.median(seconds), result
 
 
+@contextlib.contextmanager
+def unless_too_large(*cells):
+    """A kernel that this GPU cannot hold gets a row that says so."""
+    try:
+        yield
+    except triton.OutOfResources:
+        row(*cells, "its kernel is too large for this GPU")
+
+
 def nearest(X, centers, dtype):
     """Squared distances and labels, by plain PyTorch."""
     centers = torch.as_tensor(centers, device=DEVICE).to(dtype)
@@ -128,14 +138,15 @@ def compare(title, X, fit, peers):
         ours[effort] = seconds, cost(X, centers)
         row(title, f"effort {effort}", milliseconds(seconds), f"{ours[effort][1]:.5g}", "")
     for name, calls in peers.items():
-        seconds, centers = timed(*calls)
-        theirs = cost(X, centers)
-        time_taken, effort = min(
-            ((taken, effort) for effort, (taken, own) in ours.items() if own <= theirs),
-            default=(None, None),
-        )
-        lead = f"{seconds / time_taken:.1f}x at effort {effort}" if effort else "not reached"
-        row(title, name, milliseconds(seconds), f"{theirs:.5g}", lead)
+        with unless_too_large(title, name, "", ""):
+            seconds, centers = timed(*calls)
+            theirs = cost(X, centers)
+            time_taken, effort = min(
+                ((taken, effort) for effort, (taken, own) in ours.items() if own <= theirs),
+                default=(None, None),
+            )
+            lead = f"{seconds / time_taken:.1f}x at effort {effort}" if effort else "not reached"
+            row(title, name, milliseconds(seconds), f"{theirs:.5g}", lead)
 
 
 def flash_kmeans(X, k):
@@ -184,11 +195,12 @@ def labels():
         if "flash-kmeans" in PEERS:
             calls["flash-kmeans"] = gpu_peers.unchecked_labels(X, centers)
         for name, call in calls.items():
-            seconds, found = timed(call)
-            wrong = mislabelled(X, centers, found)
-            row(title, name, milliseconds(seconds), f"{wrong:.2%}")
-            if name == "suremeans" and wrong:
-                raise AssertionError("Some of our labels are not the nearest centre.")
+            with unless_too_large(title, name, ""):
+                seconds, found = timed(call)
+                wrong = mislabelled(X, centers, found)
+                row(title, name, milliseconds(seconds), f"{wrong:.2%}")
+                if name == "suremeans" and wrong:
+                    raise AssertionError("Some of our labels are not the nearest centre.")
 
 
 def steps():
@@ -199,8 +211,9 @@ def steps():
     calls |= {name: gpu_peers.lloyd(name, X, k, 30, start) for name in PEERS if name != "e-means"}
     row("Data", "30 Lloyd steps", "Time", "Cost")
     for name, call in calls.items():
-        seconds, centers = timed(call)
-        row(title, name, milliseconds(seconds), f"{cost(X, centers):.5g}")
+        with unless_too_large(title, name, ""):
+            seconds, centers = timed(call)
+            row(title, name, milliseconds(seconds), f"{cost(X, centers):.5g}")
 
 
 def shapes():
@@ -225,11 +238,9 @@ def tile_shapes():
         used = tiles.screen_tile(d := X.shape[1], k, generation(DEVICE))
         model, seconds = predictor(rough_centers(X, k)), {}
         for tile in dict.fromkeys([used, *(narrow if d <= 256 else wide)]):
-            with mock.patch.object(tiles, "screen_tile", return_value=tile):
-                try:
-                    seconds[tile] = timed(functools.partial(model.predict, X))[0]
-                except triton.OutOfResources:
-                    row(title, str(tile), "", "too large for this GPU")
+            patch = mock.patch.object(tiles, "screen_tile", return_value=tile)
+            with patch, unless_too_large(title, str(tile), ""):
+                seconds[tile] = timed(functools.partial(model.predict, X))[0]
         for tile, taken in seconds.items():
             remarks = ["in use"] * (tile == used) + ["fastest"] * (taken == min(seconds.values()))
             row(title, str(tile), milliseconds(taken), ", ".join(remarks))
@@ -237,8 +248,8 @@ def tile_shapes():
 
 def tests():
     selection = ["tests/backends", "tests/gpu", "-k", "gpu and not fits_the_chip"]
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", *selection]
-    subprocess.run(command, cwd=Path(__file__).parents[1], check=True)
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "-p", "no:benchmark"]
+    subprocess.run(command + selection, cwd=Path(__file__).parents[1], check=True)
 
 
 if __name__ == "__main__":
