@@ -89,6 +89,11 @@ def search_together(
 
 
 def descent_tol_factor(k: int, d: int, centers_per_row: float, levels_above: int) -> float:
+    """By how much `tol` is loosened for Lloyd's steps after the search.
+
+    Their shift is a sum over all d·k coordinates, whose noise grows as clusters get fewer rows.
+    Each level above the default is stricter.
+    """
     by_level = (25.0 if levels_above < 0 else 4.0) ** -levels_above
     return d * k * min(max(0.25, 300 * centers_per_row), 3) * by_level
 
