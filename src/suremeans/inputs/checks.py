@@ -79,7 +79,7 @@ def as_centers(
 
 def _are_finite(centers: Floats, threads: Threads | None) -> bool:
     """One thread would take about as long over large centres as a GPU takes to label the rows."""
-    if threads is None or centers.nbytes <= 8 * BLOCK_BYTES:
+    if threads is None or centers.nbytes <= BLOCK_BYTES:
         return bool(np.isfinite(centers).all())
     parts = spans(len(centers), 0.1 * centers[0].nbytes)
     return all(threads.map(lambda start, stop: np.isfinite(centers[start:stop]).all(), parts))

@@ -126,7 +126,10 @@ class GpuStack:
     @on_its_device
     def labels(self, centers: Sequence[Floats]) -> Tensor:
         self.prepare(centers)
-        return torch.stack([p.labels(own) for p, own in zip(self.problems, centers, strict=True)])
+        memos = [p.memo(own) for p, own in zip(self.problems, centers, strict=True)]
+        labels = torch.stack([memo.found.labels[memo.place] for memo in memos])
+        numbers = to_device(np.stack([memo.numbers for memo in memos]), self.device)
+        return numbers.gather(1, labels.long())
 
     @on_its_device
     def crowd(self, k: int, seeds: Integers, starts: Sequence[Floats] | None) -> StackCrowd:

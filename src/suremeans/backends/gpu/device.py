@@ -11,6 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from suremeans.util.threads import Threads, spans
+
 from .kernels.common import IS_INTERPRETED
 from .tiles import HOPPER, coded_width
 
@@ -18,6 +20,7 @@ TORCH_TYPES = {np.dtype(np.float32): torch.float32, np.dtype(np.float64): torch.
 MOST_SCRATCH_BYTES = 1 << 28  # of one temporary array that could be made in parts
 _LEAST_CAPABILITY = 8, 0
 _BYTES_PER_ROW = 560  # labels, distances, and the search's lists of visits with their sorted copies
+_NANOSECONDS_PER_BYTE = 0.15  # of a copy on the host
 _INTERPRETER = threading.RLock()  # it keeps a kernel's state in globals
 
 
@@ -114,6 +117,21 @@ def host_tensor(values: Any, dtype: Any = None) -> Tensor:
 def to_device(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
     """A copy. The transfer does not wait for the kernels that are queued."""
     return host_tensor(values, dtype).to(device, non_blocking=True, copy=True)
+
+
+def staged(values: NDArray[Any], device: torch.device, threads: Threads) -> Tensor:
+    """The same for a large matrix, which the threads first copy to pinned memory."""
+    dtype, is_real = TORCH_TYPES[values.dtype], device.type == "cuda"
+    pinned = torch.empty(values.shape, dtype=dtype, device="cpu", pin_memory=is_real)
+    copy_rows(pinned.numpy(), values, threads)
+    return pinned.to(device, non_blocking=True)
+
+
+def copy_rows(target: NDArray[Any], source: NDArray[Any], threads: Threads) -> None:
+    def copy(start: int, stop: int) -> None:
+        target[start:stop] = source[start:stop]
+
+    threads.map(copy, spans(len(target), _NANOSECONDS_PER_BYTE * target[0].nbytes))
 
 
 def to_host(*tensors: Tensor) -> list[NDArray[Any]]:

@@ -1,6 +1,7 @@
 """Centres live on the host, as the protocol says, and the last few on the device as well."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor
 from suremeans.backends.cpu.kernels.assign.exact import SMALLEST
 from suremeans.backends.cpu.kernels.assign.normalise import unit_tolerance
 from suremeans.backends.protocol import Metric
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
-from .device import on_its_device, to_device, to_host
+from .device import on_its_device, staged, to_device, to_host
 
 _FEW_VALUES = 1 << 18  # the host is done with so many before the device has been asked
 
@@ -20,12 +22,28 @@ def is_small(centers: Floats) -> bool:
     return centers.size <= _FEW_VALUES
 
 
+def shifts_between(before: Tensor, after: Tensor) -> Floats:
+    """`Metric.shift` for each problem."""
+    moves = (after - before).flatten(1)
+    lengths = torch.linalg.vector_norm(moves, dim=1, dtype=torch.float64)
+    return to_host(lengths.square_().maximum(moves.any(1).double() * SMALLEST))[0]
+
+
+class Step(NamedTuple):
+    """A move of centres whose shift has been measured already."""
+
+    before: Floats
+    after: Floats
+    shift: float
+
+
 class Mirror:
     """It knows centres by identity, which spares sending back what has just come."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, device: torch.device, threads: Threads) -> None:
+        self.device, self._threads = device, threads
         self._pairs: deque[tuple[Floats, Tensor]] = deque(maxlen=3)
+        self.last_step: Step | None = None
 
     def pair(self, centers: Floats, twin: Tensor) -> Floats:
         self._pairs.appendleft((centers, twin))
@@ -35,7 +53,11 @@ class Mirror:
         for known, twin in self._pairs:
             if known is centers:
                 return twin
-        self.pair(centers, twin := to_device(centers, self.device))
+        if is_small(centers):
+            twin = to_device(centers, self.device)
+        else:
+            twin = staged(centers, self.device, self._threads)
+        self.pair(centers, twin)
         return twin
 
     def on_host(self, twin: Tensor) -> Floats:
@@ -59,6 +81,9 @@ class MirroredMetric:
         return self._project(centers)
 
     def shift(self, before: Floats, after: Floats) -> float:
+        step = self._mirror.last_step
+        if step and step.before is before and step.after is after:
+            return step.shift
         return (self._metric.shift if is_small(before) else self._shift)(before, after)
 
     @on_its_device
@@ -75,6 +100,5 @@ class MirroredMetric:
 
     @on_its_device
     def _shift(self, before: Floats, after: Floats) -> float:
-        moves = self._mirror.on_device(after) - self._mirror.on_device(before)
-        length = float(torch.linalg.vector_norm(moves, dtype=torch.float64))
-        return length * length or SMALLEST * bool(moves.any())
+        twins = (self._mirror.on_device(centers)[None] for centers in (before, after))
+        return float(shifts_between(*twins)[0])

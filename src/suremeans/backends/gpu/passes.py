@@ -12,6 +12,7 @@ from . import rounding, tiles
 from .device import MOST_SCRATCH_BYTES, generation, to_host
 from .groups import Groups
 from .kernels import coding, exact, screen
+from .mirror import is_small, shifts_between
 from .rows import RIGHT_ANGLE, Coded, Rows, drawn
 from .tiles import cdiv
 
@@ -23,6 +24,7 @@ class Sums(NamedTuple):
     weights: Floats
     means: Floats
     device_means: Tensor
+    shifts: Floats | None  # to the means, where measuring those of all problems at once is quicker
 
 
 class Pass:
@@ -86,7 +88,9 @@ class Pass:
     def sums(self) -> Sums:
         means, weights = self.means(self.centers)
         on_host = to_host(weights, means)
-        return Sums(on_host[0], on_host[1], means)
+        is_shared = len(means) > 1 and not is_small(on_host[1])
+        shifts = shifts_between(self.centers, means) if is_shared else None
+        return Sums(on_host[0], on_host[1], means, shifts)
 
     @cached_property
     def squared(self) -> Tensor:

@@ -13,11 +13,11 @@ from suremeans.backends.cpu.kernels.assign.normalise import unit_tolerance
 from suremeans.backends.cpu.shard import furthest_first
 from suremeans.backends.protocol import Assignment, Clusters, Metric
 from suremeans.util.errors import TOO_LARGE
-from suremeans.util.threads import Threads, spans
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
 
-from .device import TORCH_TYPES, on_its_device, to_device, to_host
-from .mirror import Mirror, MirroredMetric, is_small
+from .device import TORCH_TYPES, copy_rows, on_its_device, to_device, to_host
+from .mirror import Mirror, MirroredMetric, Step, is_small
 from .passes import Pass
 from .rows import Rows
 
@@ -41,7 +41,15 @@ class _Memo:
         labels = self.found.labels[self.place]
         if self.order is None:
             return labels
-        return to_device(self.order.argsort(), self.device, np.int32).index_select(0, labels)
+        return to_device(self.numbers, self.device).index_select(0, labels)
+
+    @property
+    def numbers(self) -> Integers:
+        """The label that each of the pass's own now stands for."""
+        numbers = np.arange(len(self.centers), dtype=np.int32)
+        if self.order is not None:
+            numbers[self.order] = numbers.copy()
+        return numbers
 
     @property
     def weights(self) -> Floats:
@@ -49,10 +57,13 @@ class _Memo:
         return weights if self.order is None else weights[self.order]
 
     def means(self, centers: Floats) -> Floats:
-        if centers is self.centers and self.order is None:
-            _, means, twins = self.found.sums
-            return self.mirror.pair(means[self.place], twins[self.place])
-        return self._other_means(centers)
+        if centers is not self.centers or self.order is not None:
+            return self._other_means(centers)
+        sums = self.found.sums
+        means = self.mirror.pair(sums.means[self.place], sums.device_means[self.place])
+        if sums.shifts is not None:
+            self.mirror.last_step = Step(centers, means, float(sums.shifts[self.place]))
+        return means
 
     @on_its_device
     def _other_means(self, centers: Floats) -> Floats:
@@ -73,7 +84,7 @@ class GpuShard:
         self.shape = cast(tuple[int, int], tuple(stacked.values.shape[1:]))
         self.count = stacked.counts[number]
         self.precision = np.dtype("f8" if stacked.precision == torch.float64 else "f4")
-        self.mirror = Mirror(self.device)
+        self.mirror = Mirror(self.device, threads)
         self.metric: Metric = MirroredMetric(METRICS[metric], self.mirror)
         self._memo: _Memo | None = None
 
@@ -183,11 +194,7 @@ class GpuShard:
         """Pinned memory is scarce, and a forked child may not be able to read it."""
         if centers.flags.owndata:
             return centers
-        copy = np.empty_like(centers)
-        self.threads.map(
-            lambda start, stop: np.copyto(copy[start:stop], centers[start:stop]),
-            spans(len(centers), 0.2 * centers[0].nbytes),
-        )
+        copy_rows(copy := np.empty_like(centers), centers, self.threads)
         if self._memo is not None and self.knows(centers):
             self._memo = replace(self._memo, centers=copy)
         return copy

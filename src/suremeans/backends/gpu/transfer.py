@@ -12,15 +12,14 @@ from torch import Tensor
 
 from suremeans.util.errors import SPARSE_ON_GPU
 from suremeans.util.tensors import DLPACK_MANAGED
-from suremeans.util.threads import Threads, spans
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats
 
 from .build import GpuPoints, points_of
-from .device import host_tensor, naming_shortage, open_device
+from .device import copy_rows, host_tensor, naming_shortage, open_device
 
 RUN_BYTES = 1 << 24  # the most that is converted on the host at once
 _FLOATS = {2: torch.float16, 4: torch.float32, 8: torch.float64}
-_NANOSECONDS_PER_BYTE = 0.15
 
 
 def as_tensor(X: Any) -> Tensor:
@@ -87,12 +86,7 @@ def _send(run: Any, place: Tensor, threads: Threads) -> None:
     if isinstance(run, Tensor):
         buffer.copy_(run)
     else:
-        values = buffer.numpy()
-
-        def convert(start: int, stop: int) -> None:
-            values[start:stop] = run[start:stop]
-
-        threads.map(convert, spans(len(run), _NANOSECONDS_PER_BYTE * values[0].nbytes))
+        copy_rows(buffer.numpy(), run, threads)
     if place.is_cuda:  # the run before must have arrived, or pinned buffers could pile up
         torch.cuda.current_stream(place.device).synchronize()
     place.copy_(buffer, non_blocking=True)
