@@ -9,13 +9,14 @@ import reference
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
-from suremeans import KMeans  # noqa: E402
+from suremeans import KMeans, fit_many  # noqa: E402
 from suremeans.algorithms.search import on_device  # noqa: E402
 from suremeans.algorithms.seeding import SEEDINGS  # noqa: E402
 from suremeans.algorithms.settings import Settings  # noqa: E402
 from suremeans.algorithms.solve import solve, solve_together  # noqa: E402
-from suremeans.backends.gpu import build, passes  # noqa: E402
+from suremeans.backends.gpu import build, mirror, passes, swaps  # noqa: E402
 from suremeans.backends.gpu.device import open_device  # noqa: E402
+from suremeans.backends.gpu.kernels.moves import REMOVED, STAYS  # noqa: E402
 from suremeans.util.threads import Threads  # noqa: E402
 
 DEVICE = open_device("cuda")
@@ -136,3 +137,31 @@ def test_an_outlier_does_not_send_the_search_to_the_host(monkeypatch):
     X = np.random.default_rng(0).normal(size=(400, 16)).astype(np.float32)
     X[7, 3] = 99_999
     assert fit(X, 20, effort=1).cost < 400 * 16
+
+
+def test_swaps_pay_and_spare_each_others_neighbours():
+    costs = [10, 10, 10, 900, 800, 700, 600, 10]
+    removal_costs = [1, 2, 3, 5000, 5000, 5000, 5000, 4000]
+    # Row i is drawn by cluster i. Cluster 1 needs cluster 0, in the first problem only.
+    others = on_gpu(np.array([[1, 0, 7, 0, 0, 0, 0, 0], [1, 7, 7, 0, 0, 0, 0, 0]], np.int32))
+    appraisal = np.array([costs, removal_costs, range(8)])[:, None].repeat(2, axis=1)
+    roles, hosts = swaps.choose_swaps(on_gpu(appraisal), others, 0.35)
+    out, stays = REMOVED.value, STAYS.value
+    assert roles.tolist() == [
+        [out, stays, out, 0, stays, 2, stays, stays],
+        [out, out, out, 0, 1, 2, stays, stays],
+    ]
+    assert hosts.tolist() == [[3, 1, 5, 3, 4, 5, 6, 7], [3, 4, 5, 3, 4, 5, 6, 7]]
+
+
+@pytest.mark.parametrize("tol", [0, 0.3])
+def test_many_centres_are_handled_on_the_device_to_the_same_end(tol, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(2, 60, 3)).astype(np.float32)
+    options = {"effort": "textbook", "init": "random", "tol": tol, "random_state": 0}
+    few = fit_many(X, 4, device="cuda", **options)
+    monkeypatch.setattr(mirror, "_FEW_VALUES", 0)
+    many = fit_many(X, 4, device="cuda", **options)
+    for field in "centers", "labels", "costs", "n_iter":
+        np.testing.assert_array_equal(getattr(many, field), getattr(few, field))
+    for rows, centers, labels in zip(X, many.centers, many.labels, strict=True):
+        reference.assert_nearest(rows, centers, labels)

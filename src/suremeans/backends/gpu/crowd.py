@@ -84,8 +84,8 @@ class CodedCrowd:
         coded.halves.add_(prices.masked_fill_(coarse.sizes == 0, torch.inf).view(-1))
         visits = self.labels.new_empty((problems, n, probes))
         moves.rank_cells[(problems * cdiv(n, self._scoring["ROWS"]),)](
-            *self._rows, *coded, self._homes, self.labels, visits, n, k, cells, probes,
-            **self._scoring,
+            *self._rows, *coded, self._homes, self.labels, visits, n, k, cells,
+            PROBES=probes, **self._scoring,
         )  # fmt: skip
         self._visits = Groups.by_key(visits, problems * cells)
         self._residents = Groups.by_label(self._homes, cells)
@@ -148,14 +148,14 @@ class CodedCrowd:
         )  # fmt: skip
         if appraisal is None or others is None:
             return None
-        roles, replaced = choose_swaps(appraisal, others, caution)
+        roles, hosts = choose_swaps(appraisal, others, caution)
         tile, drawn = tiles.by_coded_rows(self._width), appraisal[moves.SEED.value]
         before, self.labels = self.labels, before
         moves.swap[(problems * cdiv(n, tile["ROWS"]),)](
             self._rows.codes, self.centers, roles, drawn, others, before, self.labels, n, k, **tile
         )
         if self._cells > 1:
-            self._homes = self._homes.gather(1, replaced)
+            self._homes = self._homes.gather(1, hosts)
             self._residents = Groups.by_label(self._homes, self._cells)
         return roles
 

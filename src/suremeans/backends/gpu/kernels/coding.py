@@ -5,6 +5,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from .common import own_places, read
+from .launching import Launcher
 
 LARGEST, LEAST_NORMAL = constexpr(60000.0), constexpr(2.0**-14)
 SURELY_FITS = constexpr(2.0**15)  # a length below which no value is cut down to LARGEST
@@ -27,6 +28,7 @@ def flushed_length(WIDTH: constexpr) -> tensor:
     return tl.sqrt(tl.full((), WIDTH, tl.float32)) * (1.01 * LEAST_NORMAL)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n"])
 def encode(
     X: tensor, Factors: tensor, Origins: tensor, Scales: tensor,
@@ -69,6 +71,7 @@ def encode(
         tl.atomic_max(notes + ROUGHNESS, roughness.to(tl.int32, bitcast=True), sem="relaxed")
 
 
+@Launcher
 @triton.jit(do_not_specialize=["count"])
 def recode(
     Means: tensor, Order: tensor, Codes: tensor, Halves: tensor, count: tensor,

@@ -6,6 +6,7 @@ from triton.language import constexpr, tensor
 
 from .coding import DOUBTFUL, NOTES, TIED
 from .common import INFINITY, loop, own_places, read
+from .launching import Launcher
 from .screen import WORD
 
 _NO_CENTER = constexpr(2**30)
@@ -74,6 +75,7 @@ def _pop_first(marks: tensor, at: tensor) -> tuple[tensor, tensor]:
     return first, tl.where(centers == first[:, None], marks ^ lowest, marks)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k", "skipped", "room", "words", "lanes"])
 def settle(
     X: tensor, Factors: tensor, Centers: tensor, Notes: tensor, Doubtful: tensor,
@@ -111,6 +113,7 @@ def settle(
         tl.store(notes + TIED + 0 * own, 1, is_tied)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["count", "n", "k"])
 def measure(
     X: tensor, Factors: tensor, Ids: tensor, Centers: tensor, Labels: tensor, Squared: tensor,

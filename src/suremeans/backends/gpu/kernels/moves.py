@@ -5,6 +5,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from .common import loop, own_places, piece_of
+from .launching import Launcher
 from .scores import NOTHING, entry, hold, keyed, partial_scores, score_of, two_nearest
 
 MOST_CELLS = constexpr(1 << 11)
@@ -14,6 +15,7 @@ COST, REMOVAL_COST, SEED = map(constexpr, range(3))  # the lines of an appraisal
 _UNIT, _DEAREST = constexpr(2.0**-14), constexpr(2.0**24)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k", "cells"])
 def rank_cells(
     Codes: tensor, Halves: tensor, Cells: tensor, CellHalves: tensor, Homes: tensor, Labels: tensor,
@@ -42,6 +44,7 @@ def rank_cells(
         by_lane = tl.where(by_lane == least[:, None], 0x7FFFFFFF, by_lane)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["cells", "probes"])
 def meet(
     Codes: tensor, Halves: tensor, Keys: tensor, Order: tensor, Starts: tensor, Centers: tensor,
@@ -76,6 +79,7 @@ def _own_and_other(met: tensor, centers: tensor) -> tuple[tensor, tensor]:
     return tl.min(tl.where(is_own, met, NOTHING), 1), tl.min(tl.where(is_own, NOTHING, met), 1)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k", "probes", "step", "groups"])
 def decide(
     Met: tensor, Weights: tensor, Sizes: tensor, Seeds: tensor, Labels: tensor, Moved: tensor,
@@ -122,6 +126,7 @@ def decide(
         tl.atomic_max(lines + SEED * groups, entry(pace, places), counts, sem="relaxed")
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k"])
 def swap(
     Codes: tensor, Means: tensor, Roles: tensor, Drawn: tensor, Others: tensor, Labels: tensor,

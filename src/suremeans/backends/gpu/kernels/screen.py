@@ -6,6 +6,7 @@ from triton.language import constexpr, tensor
 
 from .coding import DOUBTFUL, LONGEST, NOTES, ROUGHNESS, SURELY_FITS, flushed_length
 from .common import INFINITY, loop, own_places
+from .launching import Launcher
 from .scores import hold, least_by_grid, partial_scores, score_of, two_nearest
 
 # The error allowed in a dot product, for each column, as a share of |x||c|. See `rounding.py`.
@@ -37,6 +38,7 @@ def _threshold(
     return tl.where(reach < SURELY_FITS, threshold, INFINITY)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k"])
 def screen(
     Codes: tensor, Halves: tensor, Errors: tensor, Centers: tensor, CenterHalves: tensor,
@@ -72,6 +74,7 @@ def screen(
         tl.store(Thresholds + slots, threshold - halves, in_doubt)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["n", "k", "skipped", "room", "words", "span"])
 def mark(
     Codes: tensor, Centers: tensor, CenterHalves: tensor, Notes: tensor, Doubtful: tensor,

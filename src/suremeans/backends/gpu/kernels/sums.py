@@ -10,6 +10,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from .common import loop, piece_of, read
+from .launching import Launcher
 
 PIECE = constexpr(512)  # rows
 
@@ -27,11 +28,12 @@ def _read_as(
     return x
 
 
+@Launcher
 @triton.jit(do_not_specialize=["groups"])
 def sum_pieces(
     X: tensor, Factors: tensor, Weights: tensor, Keys: tensor, Order: tensor, Starts: tensor,
     Sums: tensor, Masses: tensor, groups: tensor, d: tensor,
-    PIECES: constexpr, ROWS: constexpr, COLUMNS: constexpr,
+    PIECES: constexpr, ROWS: constexpr, COLUMNS: constexpr, STAGES: constexpr,
 ) -> None:  # fmt: skip
     """Tiles are pieces by rows by columns."""
     pieces = tl.program_id(0) * PIECES + tl.arange(0, PIECES)
@@ -42,7 +44,7 @@ def sum_pieces(
     anchor = _read_as(Sums, X, Factors, anchors, columns[None, None, :], d, exists[:, None, None])
     sums = tl.zeros((PIECES, ROWS, COLUMNS), Sums.dtype.element_ty)
     masses = tl.zeros((PIECES, ROWS), Sums.dtype.element_ty)
-    for done in loop(0, tl.max(stop - start).to(tl.int32), ROWS):
+    for done in loop(0, tl.max(stop - start).to(tl.int32), ROWS, num_stages=STAGES):
         places = start[:, None] + done + lanes
         is_row = places < stop[:, None]
         rows = tl.load(Order + places, is_row, 0)
@@ -58,6 +60,7 @@ def sum_pieces(
     tl.store(Masses + pieces, tl.sum(masses, 1), exists)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["groups"])
 def take_means(
     X: tensor, Factors: tensor, Order: tensor, Starts: tensor, Sums: tensor, Masses: tensor,
