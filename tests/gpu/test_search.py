@@ -1,6 +1,7 @@
 """Whole fits on the device, alone and in stacks."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -165,3 +166,17 @@ def test_many_centres_are_handled_on_the_device_to_the_same_end(tol, monkeypatch
         np.testing.assert_array_equal(getattr(many, field), getattr(few, field))
     for rows, centers, labels in zip(X, many.centers, many.labels, strict=True):
         reference.assert_nearest(rows, centers, labels)
+
+
+def test_queueing_the_next_pass_early_changes_nothing_and_wastes_one_at_most(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(200, 3)).astype(np.float32)
+    start = np.vstack([X[:4], np.full((1, 3), 99, np.float32)])  # one cluster starts empty
+    made, ends = mock.Mock(wraps=passes.Pass.__init__), []
+    monkeypatch.setattr(passes.Pass, "__init__", lambda *arguments: made(*arguments))
+    for products in 0, 1 << 33:
+        monkeypatch.setattr("suremeans.backends.gpu.points._BRIEF_PASS", products)
+        made.reset_mock()
+        found = fit(X, 5, init=start.copy, effort="textbook", max_iter=6, tol=0)
+        ends.append((found.centers.tolist(), found.cost, made.call_count))
+    (*plain, needed), (*early, queued) = ends
+    assert (early, queued) == (plain, needed + 1)

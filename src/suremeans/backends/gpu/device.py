@@ -140,3 +140,16 @@ def to_host(*tensors: Tensor) -> list[NDArray[Any]]:
     if tensors[0].is_cuda:
         torch.cuda.current_stream(tensors[0].device).synchronize()
     return [copy.numpy() for copy in copies]
+
+
+class Download:
+    """The same, but the wait comes later, and is not for the kernels that were queued meanwhile."""
+
+    def __init__(self, *tensors: Tensor) -> None:
+        self._copies = [tensor.to("cpu", non_blocking=True, copy=True) for tensor in tensors]
+        self._arrival = torch.cuda.current_stream().record_event() if tensors[0].is_cuda else None
+
+    def arrays(self) -> list[NDArray[Any]]:
+        if self._arrival:
+            self._arrival.synchronize()
+        return [copy.numpy() for copy in self._copies]

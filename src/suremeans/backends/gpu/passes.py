@@ -9,7 +9,7 @@ from torch import Tensor
 from suremeans.util.types import Floats
 
 from . import rounding, tiles
-from .device import MOST_SCRATCH_BYTES, generation, to_host
+from .device import MOST_SCRATCH_BYTES, Download, generation, to_host
 from .groups import Groups
 from .kernels import coding, exact, screen
 from .mirror import is_small, shifts_between
@@ -32,6 +32,7 @@ class Pass:
 
     def __init__(self, rows: Rows, centers: Tensor) -> None:
         self.rows, self.centers = rows, centers
+        self._summing: tuple[Tensor, Download] | None = None
         (problems, n, width), k, device = rows.codes.shape, centers.shape[1], centers.device
         self.labels, self._doubtful, self._thresholds = (
             torch.empty((problems, n), dtype=dtype, device=device)
@@ -84,13 +85,26 @@ class Pass:
     def means(self, centers: Tensor) -> tuple[Tensor, Tensor]:
         return self.groups.means(self.rows.values, self.rows.factors, self.rows.weights, centers)
 
+    def _queued_sums(self) -> tuple[Tensor, Download]:
+        if self._summing is None:
+            means, weights = self.means(self.centers)
+            self._summing = means, Download(weights, means)
+        return self._summing
+
+    def successor(self) -> Pass:
+        """Queue Lloyd's next pass and its sums, without waiting for the means of this one."""
+        following = Pass(self.rows, self._queued_sums()[0])
+        following._queued_sums()
+        return following
+
     @cached_property
     def sums(self) -> Sums:
-        means, weights = self.means(self.centers)
-        on_host = to_host(weights, means)
-        is_shared = len(means) > 1 and not is_small(on_host[1])
-        shifts = shifts_between(self.centers, means) if is_shared else None
-        return Sums(on_host[0], on_host[1], means, shifts)
+        twins, download = self._queued_sums()
+        weights, means = download.arrays()
+        is_shared = len(means) > 1 and not is_small(means)
+        return Sums(
+            weights, means, twins, shifts_between(self.centers, twins) if is_shared else None
+        )
 
     @cached_property
     def squared(self) -> Tensor:

@@ -21,6 +21,8 @@ from .mirror import Mirror, MirroredMetric, Step, is_small
 from .passes import Pass
 from .rows import Rows
 
+_BRIEF_PASS = 1 << 33  # products, which take about as long to make as to launch
+
 
 @dataclass
 class _Memo:
@@ -31,6 +33,8 @@ class _Memo:
     place: int
     mirror: Mirror
     order: Integers | None = None
+    last_means: Floats | None = None
+    successor: Pass | None = None  # for those means
 
     @property
     def device(self) -> torch.device:
@@ -61,6 +65,7 @@ class _Memo:
             return self._other_means(centers)
         sums = self.found.sums
         means = self.mirror.pair(sums.means[self.place], sums.device_means[self.place])
+        self.last_means = means
         if sums.shifts is not None:
             self.mirror.last_step = Step(centers, means, float(sums.shifts[self.place]))
         return means
@@ -145,7 +150,15 @@ class GpuShard:
 
     @on_its_device
     def tally(self, centers: Floats) -> Clusters:
+        last, (n, d) = self._memo, self.shape
+        is_brief = n * max(len(centers), 64) * max(d, 64) <= _BRIEF_PASS
+        is_descending = is_brief and last is not None and centers is last.last_means
+        if is_descending and last and last.successor:
+            self.remember(centers, last.successor, 0)
+        del last
         memo = self.memo(centers)
+        if is_descending:  # the device would idle while the host looks at the means
+            memo.successor = memo.found.successor()
         memo.found.sums  # noqa: B018  (while the device is the current one)
         return memo
 
