@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 
 from .kernels import moves, pairing
-from .tiles import cdiv
-
-_PAIRS = 128  # that one program takes
+from .tiles import BY_PAIRS, cdiv
 
 
 def choose_swaps(appraisal: Tensor, others: Tensor, caution: float) -> tuple[Tensor, Tensor]:
@@ -18,11 +16,11 @@ def choose_swaps(appraisal: Tensor, others: Tensor, caution: float) -> tuple[Ten
     (problems, n), k = others.shape, appraisal.shape[2]
     costs, order = appraisal[: moves.SEED.value].float().sort(stable=True)
     ranks, roles, hosts = torch.empty_like(appraisal)
-    grid, mean_costs = (problems * cdiv(k, _PAIRS),), costs[moves.COST.value].mean(1)
+    grid, mean_costs = (problems * cdiv(k, BY_PAIRS["ROWS"]),), costs[moves.COST.value].mean(1)
     pairing.rank_removals[grid](
-        costs, order, mean_costs, ranks, roles, hosts, caution, k, problems * k, ROWS=_PAIRS
+        costs, order, mean_costs, ranks, roles, hosts, caution, k, problems * k, **BY_PAIRS
     )
     pairing.give_roles[grid](
-        appraisal, others, order, ranks, roles, hosts, n, k, problems * k, ROWS=_PAIRS
+        appraisal, others, order, ranks, roles, hosts, n, k, problems * k, **BY_PAIRS
     )
     return roles, hosts

@@ -27,6 +27,7 @@ class Tile(NamedTuple):
 
 _UNTRUSTED_TILE = Tile(32, 32, 8, 1)  # for the ordinary units
 _BUILD = {"enable_fp_fusion": True}  # whose default changes between releases of Triton
+BY_PAIRS: Options = {"ROWS": 128, **_BUILD}  # of centres to swap
 
 
 def cdiv(total: int, size: int) -> int:
