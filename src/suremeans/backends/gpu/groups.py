@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .kernels import sums
-from .tiles import by_pieces, cdiv, summing
+from .tiles import by_pieces, cdiv
 
 
 def key_type(groups: int) -> torch.dtype:
@@ -61,7 +61,7 @@ class Groups(NamedTuple):
         """Each group's mean in the centres' type, and its weight. An empty one keeps its centre."""
         count, d, pieces = len(self.starts) - 1, X.shape[-1], self.pieces(sums.PIECE.value)
         parts, masses = (X.new_empty(shape, dtype=precision) for shape in ((pieces, d), pieces))
-        tile = summing(d, precision.itemsize, len(self.order) // count >= sums.PIECE.value)
+        tile = by_pieces(d, 16 if precision == torch.float32 else 8)
         chunks = cdiv(d, tile["COLUMNS"])
         sums.sum_pieces[cdiv(pieces, tile["PIECES"]), chunks](
             X, factors, weights, *self, parts, masses, count, d, **tile

@@ -106,9 +106,3 @@ def by_pieces(columns: int, rows: int) -> Options:
         return {"PIECES": 32, "ROWS": 4 * rows, "COLUMNS": chunk}
     rows *= 128 // max(chunk, 32)
     return {"PIECES": 1, "ROWS": rows, "COLUMNS": chunk, "num_warps": 2, **_BUILD}
-
-
-@functools.cache
-def summing(columns: int, sum_bytes: int, has_full_pieces: bool) -> Options:
-    """The same for the rows of groups."""
-    return {**by_pieces(columns, 64 // sum_bytes), "STAGES": 1}

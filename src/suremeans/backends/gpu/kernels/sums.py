@@ -33,7 +33,7 @@ def _read_as(
 def sum_pieces(
     X: tensor, Factors: tensor, Weights: tensor, Keys: tensor, Order: tensor, Starts: tensor,
     Sums: tensor, Masses: tensor, groups: tensor, d: tensor,
-    PIECES: constexpr, ROWS: constexpr, COLUMNS: constexpr, STAGES: constexpr,
+    PIECES: constexpr, ROWS: constexpr, COLUMNS: constexpr,
 ) -> None:  # fmt: skip
     """Tiles are pieces by rows by columns."""
     pieces = tl.program_id(0) * PIECES + tl.arange(0, PIECES)
@@ -44,7 +44,7 @@ def sum_pieces(
     anchor = _read_as(Sums, X, Factors, anchors, columns[None, None, :], d, exists[:, None, None])
     sums = tl.zeros((PIECES, ROWS, COLUMNS), Sums.dtype.element_ty)
     masses = tl.zeros((PIECES, ROWS), Sums.dtype.element_ty)
-    for done in loop(0, tl.max(stop - start).to(tl.int32), ROWS, num_stages=STAGES):
+    for done in loop(0, tl.max(stop - start).to(tl.int32), ROWS):
         places = start[:, None] + done + lanes
         is_row = places < stop[:, None]
         rows = tl.load(Order + places, is_row, 0)
