@@ -10,6 +10,7 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 
 from .common import loop, piece_of, read
+from .launching import Launcher
 
 PIECE = constexpr(512)  # rows
 
@@ -27,6 +28,7 @@ def _read_as(
     return x
 
 
+@Launcher
 @triton.jit(do_not_specialize=["groups"])
 def sum_pieces(
     X: tensor, Factors: tensor, Weights: tensor, Keys: tensor, Order: tensor, Starts: tensor,
@@ -58,6 +60,7 @@ def sum_pieces(
     tl.store(Masses + pieces, tl.sum(masses, 1), exists)
 
 
+@Launcher
 @triton.jit(do_not_specialize=["groups"])
 def take_means(
     X: tensor, Factors: tensor, Order: tensor, Starts: tensor, Sums: tensor, Masses: tensor,
