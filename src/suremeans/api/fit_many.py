@@ -23,7 +23,7 @@ from suremeans.util.tensors import is_foreign, on_host
 from suremeans.util.threads import Span, Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
 
-_FEW_ROWS, _MANY_ROWS = 500, 16_384
+_FEW_ROWS = 500
 _LEAST_FOR_A_THREAD = 1e7  # work, below which a fit is mostly Python and threads only queue
 
 
@@ -192,8 +192,6 @@ def _one_each(name: str, given: Any, count: int) -> Any:
 
 def _usual_level(rows: Resident) -> int:
     """Many fits add up, so "auto" leaves out the work that one fit would never notice."""
-    if rows.count >= _MANY_ROWS:
-        return 4  # one pass of search would end above 25 Lloyd steps
     return 2 if rows.count < _FEW_ROWS else 3
 
 

@@ -87,7 +87,9 @@ class Pruner:
             clusters.step(Step(few))
         if not is_chosen:
             clusters.open(room - clusters.count)
-        steps = round(level.steps * min(1 / self._share, _MOST_STEPS))
+        # With many centres, steps among the near ones are cheap beside one that meets them all.
+        cheapness = min(k / _CENTERS_PER_STEP, _MOST_CHEAPNESS)
+        steps = round(level.steps * max(min(1 / self._share, _MOST_STEPS), cheapness))
         has_met_all = start is not None or room <= _MOST_MET
         self._settle(self._steps(steps - 1, few, level.full_steps - has_met_all, is_stirred=True))
         return self._breathe(dtype)

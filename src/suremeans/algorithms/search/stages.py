@@ -23,7 +23,7 @@ from suremeans.util.types import Floats
 NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
 _DEFAULT_TOL = 1e-4
 _SEARCH_SHARE = 0.9  # of the progress that is reported
-_CHEAP_STEP, _MOST_DEARNESS = 1e6, 20  # nanoseconds, and a factor on the level's last gain
+_CHEAP_STEP, _MOST_DEARNESS = 1e6, 40  # nanoseconds, and a factor on the level's last gain
 _NO_GAIN = 1e-7  # of the cost
 
 
