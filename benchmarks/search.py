@@ -62,7 +62,13 @@ def ablation():
     whole = [mean_time_and_cost(X, k, contextlib.nullcontext()) for X, k in cases]
     for name, change in WITHOUT.items():
         ratios = np.array([mean_time_and_cost(X, k, change) for X, k in cases]) / whole
-        print("|", name, "|", " | ".join(f"{c - 1:+.2%}, {t:.1f}x" for t, c in ratios), "|")
+        print(
+            "|",
+            name,
+            "|",
+            " | ".join("–" if c == 1 else f"{c - 1:+.2%}, {t:.1f}x" for t, c in ratios),
+            "|",
+        )
 
 
 def hard():

@@ -24,6 +24,7 @@ _SMALL = 60  # rows, in a cluster whose every row is near a border
 _PLENTY = 300  # rows for each cluster, which are enough to tell which to close
 _LEAST_SHARE = 0.25  # of the rows of large clusters, that a step visits
 _MOST_STEPS = 1.75  # times the level's, for large clusters
+_CENTERS_PER_STEP, _MOST_CHEAPNESS = 1400, 3  # for a like factor with many centres
 _WHOLE_EVERY = 4  # steps, one visits all rows
 _NEARLY = 1.3  # times a removal cost, that counts as no dearer
 _LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
@@ -157,7 +158,11 @@ class Pruner:
                 clusters.open(min(_DRAWS_PER_FAULT * len(faulty), spare), among=faulty)
             else:
                 clusters.open(k - clusters.count + (self._room - k) // 2)
-            self._settle(self._steps(max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, is_stirred=False))
+            self._settle(
+                self._steps(
+                    max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, is_stirred=False
+                )
+            )
             has_paid = self._cost < least * (1 - _GOOD_GAIN / k)
             if self._cost < least:
                 best, least = clusters.means(dtype), self._cost

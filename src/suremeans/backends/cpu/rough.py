@@ -7,7 +7,6 @@ import numpy as np
 
 from suremeans.backends.protocol import Resident, Step
 from suremeans.util.arrays import squared_lengths
-from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers
 
 from .draws import spread_over
@@ -25,12 +24,13 @@ _HOTTEST = 0.2  # the share by which a stirred row's cost may rise
 _FAR = 8  # times its cluster's mean cost, that a far row has
 _MET = 64  # centres that a panel meets in a step over its lists, roughly
 _LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
-_BATCHES = {True: 24, False: 8}  # in a step that meets every centre, and in one that does not
+_BATCHES = {True: 18, False: 6}  # in a step that meets every centre, and in one that does not
 _MEMORY = 0.3  # of a step: the age of a centre's trail
 # A row's rounding error over its distance from the origin, squared: as bytes, float32 and products.
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
 _STILL = 0.0, 1.0  # a pace that puts centres and trails on the means: see `following.follow`
+_SHORTEST_PART, _LONGEST_PART = 4e4, 1e7  # nanoseconds of one thread's work
 _PER_MOVE, _PER_CENTER = 6, 5  # the work of following, in exact distances
 _LINE = 16  # float32 values in a cache line
 _EVICTED_AT_ONCE = 1 << 14
@@ -196,9 +196,8 @@ class ShardRoughClusters:
             state = self._clusters, self._choices, everyone
             return moves[: choosing.choose(*rows, screen, *scratch, *state, heat, moves)]
 
-        # How the rows are shared out has no effect on the result, so spans are as few as may be.
-        count = min(len(spans(len(ids), nanoseconds)), 2 * shard.threads.count)
-        size = min(len(ids) / count, shard.rows.most_per_read, 1e7 / nanoseconds)
+        size = min(len(ids) / self._parts(len(ids) * nanoseconds, 2), _LONGEST_PART / nanoseconds)
+        size = min(size, shard.rows.most_per_read)
         return np.concatenate(shard.threads.map(task, _cut(len(ids), size, PANEL)))
 
     def _follow(self, moves: Any, pace: tuple[float, float]) -> None:
@@ -216,10 +215,14 @@ class ShardRoughClusters:
             following.follow(*rows, *state, pace, refreshes, first, last)
 
         distances = _PER_MOVE * len(moves) / self._room + _PER_CENTER * (not is_sparse)
-        count = len(spans(self._room, distances * exact_nanoseconds(shard.rows)))
-        size = self._room / (count if count == 1 else min(count, shard.threads.count))
+        size = self._room / self._parts(self._room * distances * exact_nanoseconds(shard.rows), 1)
         # Threads must not share the cache lines of the sparse table.
         shard.threads.map(task, _cut(self._room, size, _LINE if is_sparse else 1))
+
+    def _parts(self, nanoseconds: float, per_thread: int) -> int:
+        """How work is shared out has no effect on the result, so it may depend on the threads."""
+        worthwhile = int(nanoseconds / _SHORTEST_PART)
+        return min(worthwhile, per_thread * self._shard.threads.count) if worthwhile > 1 else 1
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
         sums, second_choices = np.zeros((2, self._room)), np.arange(self._room)
