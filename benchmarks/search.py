@@ -66,7 +66,7 @@ def ablation():
             "|",
             name,
             "|",
-            " | ".join("–" if c == 1 else f"{c - 1:+.2%}, {t:.1f}x" for t, c in ratios),
+            " | ".join("" if c == 1 else f"{c - 1:+.2%}, {t:.1f}x" for t, c in ratios),
             "|",
         )
 
