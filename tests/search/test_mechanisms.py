@@ -138,3 +138,28 @@ def test_every_plan_ends_in_a_stage_that_suits_its_rows():
         assert stages.stand_ins or stages.on_rows or stages.has_rough_steps
         assert not stages.stand_ins or (k < stages.stand_ins <= n / 3 and stored == d)
         assert not stages.on_rows or n * d <= most_copied(n * stored, k, level)
+
+
+def with_outliers(X, count, factor):
+    return X * np.where(np.arange(len(X)) < count, factor, 1)[:, None]
+
+
+SPOILT = {
+    "outliers that bytes blur": lambda X: with_outliers(X, 5, 1e3),
+    "outliers beyond float32": lambda X: with_outliers(X, 5, 1e60),
+    "tiny rows among zeros": lambda X: with_outliers(X, 3400, 0) * 1e-25,
+    "huge sparse rows": lambda X: sparse.csr_array(X * np.float64(1e50)),
+}
+
+
+@pytest.mark.parametrize("name", SPOILT)
+def test_rounding_does_not_mislead_the_rough_steps(name):
+    X = SPOILT[name](groups(0, 4000, 200, 60, 10)[0])
+    searched, plain = (KMeans(65, effort=e, random_state=0).fit(X) for e in (4, "textbook"))
+    assert searched.inertia_ < 1.02 * plain.inertia_
+
+
+def test_outliers_leave_cells_for_the_other_rows():
+    X = with_outliers(groups(0, 60_000, 8, 100, 10)[0], 60, 1e4)
+    quick, usual = (KMeans(160, effort=e, random_state=0).fit(X).inertia_ for e in (1, 4))
+    assert quick < 1.1 * usual

@@ -12,6 +12,7 @@ from suremeans.util.arrays import narrowest_float
 _SEARCH_BYTES_PER_ROW, _LIMITED_BYTES_PER_ROW = 100, 400
 _BYTES_PER_STAND_IN_VALUE = 40
 _BYTES_PER_COPIED_VALUE = 8  # two copies in float32
+_BYTES_PER_TRIED_VALUE = 100  # of the centres, for a generation and the threads' scratch space
 _LEAST_ROWS_PER_CENTER = 4
 
 
@@ -37,6 +38,7 @@ def _fit_bytes(rows: memory.Footprint, n: int, settings: Settings) -> float:
     in_cells = _BYTES_PER_STAND_IN_VALUE * min(cells, n // 3) * rows.width * is_dense
     copied = most_copied(n * rows.row_bytes / rows.dtype.itemsize, rows.k, LEVELS[level])
     in_tries = _BYTES_PER_COPIED_VALUE * min(n * rows.width, copied) * (1 + 4 / rows.width)
+    in_tries += _BYTES_PER_TRIED_VALUE * rows.k * rows.width * (n * rows.width <= copied)
     in_samples = 1.15 * n * rows.row_bytes * settings.limits_sizes
     in_lists = max(n * _SEARCH_BYTES_PER_ROW, in_limits)
     return centers + in_lists + max(in_bounds, in_samples, in_cells, in_tries)

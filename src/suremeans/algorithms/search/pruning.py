@@ -24,7 +24,7 @@ _SMALL = 60  # rows, in a cluster whose every row is near a border
 _PLENTY = 300  # rows for each cluster, which are enough to tell which to close
 _LEAST_SHARE = 0.25  # of the rows of large clusters, that a step visits
 _MOST_STEPS = 1.75  # times the level's, for large clusters
-_CENTERS_PER_STEP, _MOST_CHEAPNESS = 1400, 3  # for a like factor with many centres
+_CENTERS_PER_STEP, _MOST_CHEAPNESS = 1400, 3  # see `run`
 _WHOLE_EVERY = 4  # steps, one visits all rows
 _NEARLY = 1.3  # times a removal cost, that counts as no dearer
 _LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
@@ -73,7 +73,7 @@ class Pruner:
         self.clusters = rows.rough_clusters(self._room, rng)
         # Large clusters drift for longer, but few of their rows need a visit.
         self._share = min(max(math.sqrt(_SMALL * k / rows.count), _LEAST_SHARE), 1)
-        self._cost = math.inf
+        self.cost = math.inf  # by the rough distances, when last added up
         self._is_flat = False  # whether no clustering is much better than another
 
     def run(self, start: Floats | None, dtype: Any, *, is_chosen: bool) -> Floats:
@@ -119,8 +119,8 @@ class Pruner:
             if has_moved and turns < at < len(steps):
                 continue
             costs, removal_costs, _ = clusters.appraise()
-            self._cost = float(costs.sum()) * self._n / step.rows
-            self._report(self._cost, at / len(steps))
+            self.cost = float(costs.sum()) * self._n / step.rows
+            self._report(self.cost, at / len(steps))
             self._is_flat = bool(removal_costs.sum() < _LEAST_STAKE * costs.sum())
             if self._is_flat:
                 at = max(at, len(steps) - 1)
@@ -148,7 +148,7 @@ class Pruner:
     def _breathe(self, dtype: Any) -> Floats:
         """Open and close clusters again while faults show and that pays. Returns the best means."""
         clusters, k, breaths = self.clusters, self._k, self._level.breaths
-        best, least = clusters.means(dtype), self._cost
+        best, least = clusters.means(dtype), self.cost
         for breath in range(k + breaths):
             faulty, spare = self._faulty(), self._room - clusters.count
             is_due = len(faulty) or clusters.count < k or breath < breaths
@@ -163,9 +163,9 @@ class Pruner:
                     max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, is_stirred=False
                 )
             )
-            has_paid = self._cost < least * (1 - _GOOD_GAIN / k)
-            if self._cost < least:
-                best, least = clusters.means(dtype), self._cost
+            has_paid = self.cost < least * (1 - _GOOD_GAIN / k)
+            if self.cost < least:
+                best, least = clusters.means(dtype), self.cost
             if breath >= breaths and not has_paid:
                 break
         return best

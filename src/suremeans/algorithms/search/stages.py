@@ -1,6 +1,5 @@
 """The search of rows in the host's memory: it runs the stages of a plan."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -24,6 +23,7 @@ NO_DESCENT = 1e15  # a factor on tol that makes Lloyd's algorithm stop at once
 _DEFAULT_TOL = 1e-4
 _SEARCH_SHARE = 0.9  # of the progress that is reported
 _CHEAP_STEP, _MOST_DEARNESS = 1e6, 40  # nanoseconds, and a factor on the level's last gain
+_AGREEMENT = 2  # the factor within which a rough cost must match the exact one
 _NO_GAIN = 1e-7  # of the cost
 
 
@@ -96,7 +96,7 @@ class _Search:
         return plans[sketch.spread], sketch
 
     def _stand_ins(self, stages: Plan, sketch: Sketch | None) -> tuple[Resident, float]:
-        """And the cost that they hide."""
+        """The stand-ins, and the part of the rows' cost that lies within them."""
         rows, count, rng = self._rows, stages.stand_ins, self._rng
         if stages.kind == "sample":
             return rows.subsets.favouring_far(count, rng), self._hidden_cost
@@ -124,19 +124,22 @@ class _Search:
         pruner = Pruner(rows, k, self._level, rng, self._monitor.is_late, self._report(1))
         start = self._as_centers(starts[0]) if len(starts) else None
         means = pruner.run(start, settings.dtype, is_chosen=is_chosen)
-        least_cost = math.inf if rows.has_uneven_weights else pruner.clusters.least_clear_cost()
+        least_cost, rough_cost = pruner.clusters.least_clear_cost(), pruner.cost
         del pruner
         if len(means) < k:
             means = means[np.arange(k) % len(means)]
         rows.tally(centers := rows.metric.project(means))  # where Lloyd's algorithm will start
-        if (cost := rows.cost(centers)) >= least_cost:
+        cost = rows.cost(centers)
+        # The two costs disagree if float32 has overflowed or underflowed.
+        is_clear = cost >= least_cost and cost / _AGREEMENT <= rough_cost <= cost * _AGREEMENT
+        if (is_clear and not rows.has_uneven_weights) or self._monitor.is_late():
             return self._polished(centers) if rows.is_sparse else centers
-        # Rounding has hidden the clusters, or some rows.
         plain = starting_centers(rows, settings, rng)
-        return centers if cost < rows.cost(rows.tally(plain).means(plain)) else plain
+        plain = rows.metric.project(rows.tally(plain).means(plain))
+        return centers if cost < rows.cost(plain) else plain
 
     def _polished(self, centers: Floats) -> Floats:
-        """The exact means if these are they but for rounding, and otherwise the same object.
+        """The exact means if `centers` equals them up to rounding, and otherwise `centers` itself.
 
         Lloyd's algorithm starts from this pass, so it is not wasted.
         """
@@ -170,5 +173,8 @@ class _Search:
 
 
 def _found(centers: Floats, gain: float) -> Found:
-    """A step gains the sum of the centres' squared moves, over k times a row's typical cost."""
+    """With the factor on `tol` at which Lloyd's steps end once they gain this share of the cost.
+
+    `tol` bounds the sum of k squared moves by a row's typical cost over d, hence the factor k·d.
+    """
     return Found(centers, centers.size * gain / _DEFAULT_TOL if gain < 1 else NO_DESCENT)

@@ -18,6 +18,8 @@ from .screens import Lookup
 from .shard import Shard
 from .tally import Tally
 
+_BY_WEIGHT = 0.25  # of the seeds, so that outliers cannot take them all
+
 
 def cell_means(
     shard: Shard, coarse: Floats, size: int, rng: np.random.RandomState
@@ -43,7 +45,7 @@ def cell_means(
 def _seeds(
     shard: Shard, labels: Labels, squared: Floats, count: int, size: int, rng: np.random.RandomState
 ) -> Integers:
-    """More rows from the costlier cells. Half are drawn by weight, and half by cost."""
+    """Each cell gets a quota, by its cost and its weight. Half of that is drawn by either."""
 
     def task(start: int, stop: int) -> Floats:
         totals = np.zeros((count, 2))
@@ -51,8 +53,9 @@ def _seeds(
         return totals
 
     totals = np.sum(shard.threads.map(task, shard.screens.spans(2)), axis=0)
-    claims = np.sqrt(totals[:, 1:])
-    rates = claims * (size / 2 / (claims.sum() or 1)) / np.where(totals > 0, totals, np.inf)
+    claims = np.column_stack([totals[:, 0] * (totals[:, 1] > 0), np.sqrt(totals[:, 1])])
+    quotas = size * claims / claims.sum(axis=0).clip(1e-300) @ (_BY_WEIGHT, 1 - _BY_WEIGHT)
+    rates = quotas[:, None] / 2 / np.where(totals > 0, totals, np.inf)
     ids = np.empty(size + count, np.uint32)
     ids = ids[: draw_seeds(labels, squared, shard.weights, rates, rng.random_sample(count), ids)]
     # Equal rows are equally far from the centre. As seeds they would only cause ties.

@@ -26,7 +26,7 @@ _MET = 64  # centres that a panel meets in a step over its lists, roughly
 _LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
 _BATCHES = {True: 18, False: 6}  # in a step that meets every centre, and in one that does not
 _MEMORY = 0.3  # of a step: the age of a centre's trail
-# A row's rounding error over its distance from the origin, squared: as bytes, float32 and products.
+# A row's squared rounding error over its squared length: in bytes, in float32 and in sparse scores.
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
 _STILL = 0.0, 1.0  # a pace that puts centres and trails on the means: see `following.follow`
@@ -230,7 +230,8 @@ class ShardRoughClusters:
         is_open, scale = self._is_open, self._shard.screens.scale
         numbers = np.where(is_open, is_open.cumsum() - 1, 0)
         costs, removal_costs = sums[:, is_open] / self._clusters.unit / scale / scale
-        if self._is_coded and not self._rounding(_BYTE_NOISE) <= _BLUR * costs.sum():
+        clear_spread = _BLUR * costs.sum() / _BYTE_NOISE
+        if self._is_coded and not self._spread(self._clusters.weights) <= clear_spread:
             self._is_coded = False
             self._choose_screen()
         seconds, own = numbers[second_choices[is_open]], np.arange(len(costs))
@@ -238,31 +239,26 @@ class ShardRoughClusters:
         return costs, removal_costs, np.where(seconds == own, (own + 1) % len(own), seconds)
 
     def far_costs(self, costs: Floats) -> Floats:
-        clusters, is_open, far = self._clusters, self._is_open, np.zeros(self._room)
-        scale, limits = self._shard.screens.scale, np.zeros(self._room)
-        limits[is_open] = (
-            _FAR
-            * costs
-            * scale
-            * scale
-            * clusters.unit
-            / clusters.weights[is_open].clip(following.LEAST_WEIGHT)
-        )
-        choosing.add_far_costs(self._choices, self._shard.weights, limits * clusters.unit, far)
-        far_costs: Floats = far[is_open] / clusters.unit / scale / scale
+        is_open, unit, scale = self._is_open, self._clusters.unit, self._shard.screens.scale
+        limits, far = np.zeros((2, self._room))
+        weights = self._clusters.weights[is_open].clip(following.LEAST_WEIGHT) / unit
+        limits[is_open] = _FAR * costs / weights * scale * scale * unit
+        choosing.add_far_costs(self._choices, self._shard.weights, limits, far)
+        far_costs: Floats = far[is_open] / unit / scale / scale
         return far_costs
 
-    def _rounding(self, noise: float) -> float:
-        """The cost of so much noise in the rows. It does no harm in a cluster of one."""
+    def _spread(self, weights: Floats) -> float:
+        """The cost of the centres around the origin, if they have these weights."""
         if self._shard.is_sparse:
             lengths = self._sums.screen.centers.astype(np.float64)
         else:
             lengths = squared_lengths(self._sums.trails - self._shard.screens.origin).astype(float)
-        weights = np.maximum(self._clusters.weights - 1, 0) / self._clusters.unit
-        return noise * float((lengths * weights)[weights > 0].sum())
+        return float((lengths * weights)[weights > 0].sum() / self._clusters.unit)
 
     def least_clear_cost(self) -> float:
-        return self._rounding(_PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE) / _BLUR
+        # In floats, a row that is alone in its cluster is rounded just as its centre is.
+        noise = _PRODUCT_NOISE if self._shard.is_sparse else _FLOAT_NOISE
+        return noise * self._spread(self._clusters.weights - 1) / _BLUR
 
     def summary(self) -> Resident:
         shard, weights = self._shard, self._clusters.weights[self._is_open]
