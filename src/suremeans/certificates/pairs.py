@@ -25,7 +25,8 @@ def find_multipliers(
 
     def fit_levels() -> Floats:
         """A Newton step on each level, towards the target. Returns the weight in each ball."""
-        np.maximum(levels, offsets + np.float32(1e-4) * (1 + np.abs(offsets)), out=levels)
+        # Each row stays in its own ball. Raising its level instead could hold z above the target.
+        np.minimum(offsets, levels - np.float32(1e-4) * (1 + np.abs(levels)), out=offsets)
         np.subtract(levels[:, None], halves, out=terms)
         np.subtract(terms, offsets, out=terms)
         np.greater(terms, 0, out=inside)
