@@ -21,6 +21,7 @@ _CAP, _CAP_PER_CENTER, _MOST_CENTERS = 2.5e7, 6e5, 100
 _BRIEF_TIME = 1e7  # that even the lowest level spends if it must
 _FEWEST_SWEEPS, _PLENTY_OF_SWEEPS = 60, 250  # for one generation, and for several
 _ON_STAND_INS = 0.55  # of the time for tries, if some of it is for the rows
+_SAMPLE_GROWTH, _SAMPLE_TIME = 3, 2  # factors for a sample that no rough steps follow
 _LEAST_STAND_INS, _LEAST_PER_CENTER = 64, 4
 _FINE_PER_CENTER = 10  # cells, with which Lloyd's steps can finish the work
 _MOST_SELECTED = 32  # centres; with more, making the means costs more than it gains
@@ -103,6 +104,9 @@ def plan(problem: Problem, level: Level) -> Plan:
     if can_copy and is_direct:
         return Plan(on_rows=time)
     if few.on_stand_ins and on_rows:
+        if few.kind == "sample":  # which now has the last word on the structure, so it is larger
+            size = min(_SAMPLE_GROWTH * few.stand_ins, n // _ROWS_PER_STAND_IN)
+            few = few._replace(stand_ins=size, on_stand_ins=_SAMPLE_TIME * few.on_stand_ins)
         return few._replace(on_rows=on_rows, has_rough_steps=False)
     return few
 

@@ -30,6 +30,7 @@ _NEARLY = 1.3  # times a removal cost, that counts as no dearer
 _LEAST_STAKE = 5e-4  # of the cost, that rows would add in their next clusters
 _CAUTION = 0.1  # see `_faulty`
 _DRAWS_PER_FAULT, _BREATH_STEPS = 3, 3
+_CHEAP_STEP = 5e6  # nanoseconds at the default level
 _GOOD_GAIN = 0.1  # of one cluster's cost: what a breath must gain to earn another
 
 
@@ -74,6 +75,7 @@ class Pruner:
         # Large clusters drift for longer, but few of their rows need a visit.
         self._share = min(max(math.sqrt(_SMALL * k / rows.count), _LEAST_SHARE), 1)
         self.cost = math.inf  # by the rough distances, when last added up
+        self._is_cheap = rows.timings(k).whole_step < _CHEAP_STEP * level.time
         self._is_flat = False  # whether no clustering is much better than another
 
     def run(self, start: Floats | None, dtype: Any, *, is_chosen: bool) -> Floats:
@@ -93,7 +95,8 @@ class Pruner:
         steps = round(level.steps * max(min(1 / self._share, _MOST_STEPS), cheapness))
         has_met_all = start is not None or room <= _MOST_MET
         self._settle(self._steps(steps - 1, few, level.full_steps - has_met_all, is_stirred=True))
-        return self._breathe(dtype)
+        # Small groups may be missing from what a start was chosen on.
+        return self._breathe(dtype, max(level.breaths, is_chosen and self._is_cheap))
 
     def _steps(self, count: int, few: int, full: int, *, is_stirred: bool) -> list[Step]:
         """The first half need only a `few` rows. In `full` of them, rows meet every centre."""
@@ -145,9 +148,9 @@ class Pruner:
             if count := count - len(closed):
                 self.clusters.step(Step(rows, share=0))
 
-    def _breathe(self, dtype: Any) -> Floats:
+    def _breathe(self, dtype: Any, breaths: int) -> Floats:
         """Open and close clusters again while faults show and that pays. Returns the best means."""
-        clusters, k, breaths = self.clusters, self._k, self._level.breaths
+        clusters, k = self.clusters, self._k
         best, least = clusters.means(dtype), self.cost
         for breath in range(k + breaths):
             faulty, spare = self._faulty(), self._room - clusters.count
