@@ -32,7 +32,7 @@ WITHOUT = {
     "extra clusters": mock.patch.dict(levels.LEVELS, {4: levels.LEVELS[4]._replace(surplus=0)}),
     "stirring": mock.patch.object(pruning, "_STIRRED", 0),
     "rough momentum": mock.patch.object(pruning, "_MOMENTUM", 0),
-    "near centres": mock.patch.object(rough, "_MET", 10**6),
+    "near centres": mock.patch.object(rough, "_MOST_ALL_MET", 10**6),
     "border rows": mock.patch.object(pruning, "_LEAST_SHARE", 1),
     "breaths": mock.patch.object(pruning.Pruner, "_faulty", return_value=[]),
     "Lloyd's momentum": mock.patch.object(

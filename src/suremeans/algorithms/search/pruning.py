@@ -21,9 +21,9 @@ _MOST_MET = 700  # centres that all rows meet at first; the others are found nea
 _HELD_BACK = 0.25  # of the extra clusters, until all rows have been seen
 _STIRRED, _MOMENTUM = 0.45, 1.0  # see `protocol.Step`; the first falls to zero
 _SMALL = 60  # rows, in a cluster whose every row is near a border
-_PLENTY = 300  # rows for each cluster, which are enough to tell which to close
+_PLENTY = 500  # rows for each cluster, which are enough to tell which to close
 _LEAST_SHARE = 0.25  # of the rows of large clusters, that a step visits
-_MOST_STEPS = 1.75  # times the level's, for large clusters
+_MORE_STEPS = 0.7  # the power of that share by which the number of steps is divided
 _CENTERS_PER_STEP, _MOST_CHEAPNESS = 1400, 3  # see `run`
 _WHOLE_EVERY = 4  # steps, one visits all rows
 _NEARLY = 1.3  # times a removal cost, that counts as no dearer
@@ -92,7 +92,7 @@ class Pruner:
             clusters.open(room - clusters.count)
         # With many centres, steps among the near ones are cheap beside one that meets them all.
         cheapness = min(k / _CENTERS_PER_STEP, _MOST_CHEAPNESS)
-        steps = round(level.steps * max(min(1 / self._share, _MOST_STEPS), cheapness))
+        steps = round(level.steps * max(self._share**-_MORE_STEPS, cheapness))
         has_met_all = start is not None or room <= _MOST_MET
         self._settle(self._steps(steps - 1, few, level.full_steps - has_met_all, is_stirred=True))
         # Small groups may be missing from what a start was chosen on.

@@ -23,6 +23,7 @@ _LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
 _HOTTEST = 0.2  # the share by which a stirred row's cost may rise
 _FAR = 8  # times its cluster's mean cost, that a far row has
 _MET = 64  # centres that a panel meets in a step over its lists, roughly
+_MOST_ALL_MET = 128  # centres; meeting so few is quicker than reading rows by cluster
 _LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
 _BATCHES = {True: 18, False: 6}  # in a step that meets every centre, and in one that does not
 _MEMORY = 0.3  # of a step: the age of a centre's trail
@@ -149,7 +150,7 @@ class ShardRoughClusters:
 
     def step(self, step: Step) -> int:
         shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
-        meets_all = step.meets_all or shard.is_sparse or k <= _MET / 2 or not is_placed
+        meets_all = step.meets_all or shard.is_sparse or k <= _MOST_ALL_MET or not is_placed
         heat, most = self._margins(step.stirred, step.share if is_placed else 1)
         order = self._due(step.rows, most, meets_all)
         everyone = np.flatnonzero(self._is_open & meets_all).astype(np.int32)
