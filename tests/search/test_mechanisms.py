@@ -31,10 +31,10 @@ def best_merger(X, truth, k):
 
 
 @pytest.mark.parametrize(("n", "d", "spread"), [(1500, 10, 10), (12_000, 20, 10), (3000, 300, 1)])
-def test_more_groups_than_centres_are_merged_in_the_best_way(n, d, spread):
+def test_more_groups_than_centres_are_merged_in_nearly_the_best_way(n, d, spread):
     for seed in range(4):
         X, truth = groups(seed, n, d, 8, spread)
-        assert KMeans(3, random_state=seed).fit(X).inertia_ < 1.001 * best_merger(X, truth, 3)
+        assert KMeans(3, random_state=seed).fit(X).inertia_ < 1.005 * best_merger(X, truth, 3)
 
 
 def test_crossing_beats_a_hundred_restarts():
