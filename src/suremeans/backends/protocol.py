@@ -284,7 +284,7 @@ class TwoNearest(Protocol):
 
 
 class Grouping(Protocol):
-    """The rows, by their cluster and by their squared distance from its centre."""
+    """The rows, by their cluster."""
 
     @property
     def sizes(self) -> Integers: ...

@@ -1,4 +1,4 @@
-"""A shard's rows by their cluster and their distance: see `protocol.Grouping`."""
+"""A shard's rows by their cluster: see `protocol.Grouping`."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def by_label(labels: Labels, k: int) -> tuple[Integers, Integers]:
 class ShardGrouping:
     def __init__(self, shard: Shard, assignment: Assignment, k: int) -> None:
         self._shard, self._k, self._weights = shard, k, shard.weights_of()
-        self._labels, self._squared, _ = assignment
+        self._labels = assignment.labels
 
     @property
     def sizes(self) -> Integers:

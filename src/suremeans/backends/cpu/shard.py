@@ -54,16 +54,10 @@ class Shard:
         self.screens = Screens(rows, threads, reused, self.spaced_ids(32))
         self.release()
 
-    def derived(
-        self,
-        rows: Rows,
-        weights: Floats | None,
-        threads: Threads | None = None,
-        reused: bool = False,
-    ) -> Resident:
+    def derived(self, rows: Rows, weights: Floats | None, *, reused: bool = False) -> Resident:
         """A shard of rows that were made from these, under the same metric."""
         rows.parent = self.rows
-        return cast(Resident, type(self)(rows, weights, threads or self.threads, reused=reused))
+        return cast(Resident, type(self)(rows, weights, self.threads, reused=reused))
 
     def of_means(self, means: Floats, weights: Floats) -> Resident:
         """A shard in which each mean stands for its cluster."""
