@@ -10,6 +10,7 @@ import contextlib
 import heapq
 import sys
 import time
+from functools import partial
 from unittest import mock
 
 from numba.core.dispatcher import Dispatcher
@@ -17,6 +18,8 @@ from peers import EVERY, milliseconds, row
 from workloads import WORKLOADS
 
 from suremeans import KMeans
+from suremeans.backends.cpu import sharing
+from suremeans.backends.cpu.kernels.compiler import crew
 from suremeans.util.threads import Threads
 
 THREADS = 16
@@ -33,25 +36,40 @@ def timed(call, seconds):
 
 
 def replay(fit):
-    """The seconds of the fit, those that ideal threads would save, and those in kernels."""
-    whole, saved, in_kernels = [], [], []
+    """The seconds of the fit, those that ideal threads would take, and those in kernels."""
+    whole, in_kernels, replayed, in_spans, in_parallel = [], [], [], [], []
+    lead = timed(crew.lead, in_kernels)
 
-    def in_turn(_, task, parts):
-        seconds, ends = [], [0.0] * THREADS
-        results = [timed(task, seconds)(*part) for part in parts]
+    def dealt_out(calls, threads):
+        seconds, ends = [], [0.0] * threads
+        results = [timed(call, seconds)() for call in calls]
         for taken in seconds:
             heapq.heappush(ends, heapq.heappop(ends) + taken)
-        saved.append(sum(seconds) - max(ends))
+        in_spans.append(sum(seconds))
+        in_parallel.append(max(ends))
         return results
 
+    def map_in_turn(_, task, parts):
+        return dealt_out([partial(task, *part) for part in parts], THREADS)
+
+    def lead_in_turn(board, packet, spans, first, last, seats, results):
+        # Many short spans are timed in runs, or the timing would take as long as they do.
+        step = max((last - first) // (4 * seats), 1)
+        runs = [(at, min(at + step, last)) for at in range(first, last, step)]
+        calls = [partial(lead, board, packet, spans, *run, 1, results) for run in runs]
+        return any(dealt_out(calls, seats))
+
     with contextlib.ExitStack() as patches:
-        patches.enter_context(mock.patch.object(Threads, "map", in_turn))
         for module in [m for name, m in sys.modules.items() if name.startswith("suremeans")]:
             kernels = {n: v for n, v in vars(module).items() if isinstance(v, Dispatcher)}
             timers = {name: timed(kernel, in_kernels) for name, kernel in kernels.items()}
             patches.enter_context(mock.patch.dict(vars(module), timers))
+        patches.enter_context(mock.patch.object(Threads, "map", timed(map_in_turn, replayed)))
+        patches.enter_context(mock.patch.object(crew, "lead", timed(lead_in_turn, replayed)))
+        patches.enter_context(mock.patch.object(sharing._crew, "call", abs))  # wakes no helper
         timed(fit, whole)()
-    return whole[0], sum(saved), sum(in_kernels)
+    serial = whole[0] - sum(replayed)
+    return serial + sum(in_spans), serial + sum(in_parallel), sum(in_kernels)
 
 
 if __name__ == "__main__":
@@ -63,6 +81,6 @@ if __name__ == "__main__":
             KMeans(k, random_state=0, n_threads=THREADS).fit(X)
 
         fit()  # kernels cannot be compiled once they are wrapped
-        whole, saved, in_kernels = min(replay(fit) for _ in range(3))
-        gain = whole / (whole - saved)
+        whole, ideal, in_kernels = min(replay(fit) for _ in range(3))
+        gain = whole / ideal
         row(name, milliseconds(whole), f"{1 - in_kernels / whole:.0%}", f"{gain:.1f}x")

@@ -15,6 +15,7 @@ from scipy import sparse
 
 import suremeans
 from suremeans import KMeans, MiniBatchKMeans
+from suremeans.backends.cpu import sharing
 from suremeans.cli.main import main
 from suremeans.util import threads
 
@@ -134,6 +135,9 @@ def helpers(monkeypatch):
     monkeypatch.setattr(threads.os, "cpu_count", lambda: 8)
     monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr(threads._pool, "offer", lambda job, count: asked.append(count))
+    monkeypatch.setattr(sharing, "_SHORTEST", 1)
+    monkeypatch.setattr(sharing, "_LEAST_SHARED", 2)
+    monkeypatch.setattr(sharing._crew, "call", asked.append)
     for variable in "OMP_NUM_THREADS", "NUMBA_NUM_THREADS":
         monkeypatch.delenv(variable, raising=False)
     return asked

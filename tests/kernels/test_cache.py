@@ -13,8 +13,10 @@ import suremeans
 SCRIPT = """
 import numpy as np
 from suremeans.backends.cpu.kernels.assign.exact import measure_moves
+from suremeans.backends.cpu.kernels.compiler.packets import Span
 for dtype in np.float32, np.float64:
-    print(measure_moves(np.zeros((1, 2), dtype), np.full((1, 2), 3, dtype), np.empty(1)), end=" ")
+    before, after = np.zeros((1, 2), dtype), np.full((1, 2), 3, dtype)
+    print(measure_moves(Span(0, 1), before, after, np.empty(1)), end=" ")
 print(sum(measure_moves.stats.cache_hits.values()))
 """
 COLD, WARM = "18.0 18.0 0", "18.0 18.0 2"

@@ -5,13 +5,16 @@ import pytest
 import reference
 from scipy import sparse
 
-from suremeans.backends.cpu.kernels.assign.nearest import DONE, search
+from suremeans.backends.cpu.kernels.assign.nearest import DONE, ENDLESS, Patience, search
 from suremeans.backends.cpu.kernels.assign.pruning import NEAR, RowBounds
+from suremeans.backends.cpu.kernels.compiler.packets import Span
+from suremeans.backends.cpu.kernels.compiler.scratch import Copies
 from suremeans.backends.cpu.kernels.compiler.target import TARGET
 from suremeans.backends.cpu.pruners import BlockPruner, RowPruner
-from suremeans.backends.cpu.rows import SparseRows, dense_rows, numbered
+from suremeans.backends.cpu.rows import SparseRows, dense_rows
 from suremeans.backends.cpu.screens import Lookup
 from suremeans.backends.cpu.shard import Shard
+from suremeans.backends.cpu.sharing import numbered
 from suremeans.util.threads import Threads
 
 
@@ -82,8 +85,8 @@ def test_labels_are_nearest_and_bounds_hold(name, kind, types):
         n, ids = len(X), numbered(0, len(X))
         labels, bounds = np.full(n + 70, -7, np.int32), np.full((2, n + 70), -7, np.float32)
         block, at = screens.rows.read(ids)
-        panel, recorder = screen.panel(), RowBounds(bounds)
-        assert search(block, at, ids, exact, screen, panel, labels, recorder, np.inf) == DONE
+        rows, found = (Span(0, n), block, at, ids), (labels, RowBounds(bounds))
+        assert search(*rows, exact, screen, Copies(screen.panel()), *found, ENDLESS) == DONE
 
         assert (labels[n:] == -7).all()
         assert (bounds[:, n:] == -7).all()
@@ -102,7 +105,8 @@ def test_a_screen_that_excludes_every_centre_still_gives_a_label():
     misleading = screens.floating(np.full_like(centers, 100))
     ids, labels = numbered(0, 200), np.full(200, -7, np.int32)
     (block, at), recorder = screens.rows.read(ids), RowBounds(np.empty((2, 0), np.float32))
-    search(block, at, ids, exact, misleading, misleading.panel(), labels, recorder, np.inf)
+    panels = Copies(misleading.panel())
+    search(Span(0, 200), block, at, ids, exact, misleading, panels, labels, recorder, ENDLESS)
     assert 0 <= labels.min() <= labels.max() < len(centers)
 
 
@@ -133,7 +137,8 @@ def test_the_quantized_screen_is_sharp_on_ordinary_data():
     ids, labels = numbered(0, 500), np.empty(500, np.int32)
     recorder = RowBounds(np.empty((2, 0), np.float32))
     block, at = screens.rows.read(ids)
-    assert search(block, at, ids, exact, screen, screen.panel(), labels, recorder, 2.0) == DONE
+    state = Copies(screen.panel()), labels, recorder, Patience.of(2.0, 1)
+    assert search(Span(0, 500), block, at, ids, exact, screen, *state) == DONE
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -163,8 +168,8 @@ def test_lists_of_near_centres(d, k):
     rng = np.random.default_rng(k)
     X, centers = np.split(normal(rng, 333 + k, d).astype(np.float32), [333])
     shard, slots = Shard(dense_rows(X), None, Threads(1)), min(k, NEAR)
-    near, lengths = np.empty((333, slots), np.int32), np.empty((333, slots), np.float32)
-    shard.tally(centers, (near, lengths, np.ones(k, np.float32)))
+    near = np.empty((333, slots), np.int32)
+    Lookup(shard.screens, centers).label_all(RowBounds(np.empty((2, 0), np.float32), near))
     distances = np.sqrt(reference.squared_distances(X, centers))
     expected = np.sort(distances)[:, :slots]
     np.testing.assert_allclose(np.take_along_axis(distances, near, axis=1), expected, rtol=0.03)

@@ -105,14 +105,15 @@ except ValueError as error:
 
 COMPILE_ONLY = """
 import numba, numpy as np
-from suremeans.backends.cpu.kernels.compiler import cache
+from suremeans.backends.cpu.kernels.compiler import cache, packets, scratch
 from suremeans.backends.cpu.kernels.assign import pruning, quantized, nearest
 cache.cache_folder = lambda: None
 rows, ids = np.zeros((1, 1), np.float32), np.zeros(1, np.uint32)
 one = np.float32(1)
 screen = quantized.QuantizedScreen(rows, rows.view(np.int32), rows, rows[0], 1.0, one, one, 0)
 recorder = pruning.BlockMargins(rows.view(np.int16), rows[0], 64)
-arguments = rows, ids, ids, rows, screen, screen.panel(), ids.view(np.int32), recorder, 1.0
+state = scratch.Copies(screen.panel()), ids.view(np.int32), recorder, nearest.ENDLESS
+arguments = packets.Span(0, 1), rows, ids, ids, rows, screen, *state
 signature = tuple(map(numba.typeof, arguments))
 nearest.search.compile(signature)
 print(nearest.search.inspect_asm(signature))

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.spatial import KDTree
 
-from suremeans.backends.cpu.kernels.assign.panel import aligned
+from suremeans.backends.cpu.kernels.compiler.scratch import aligned
 from suremeans.backends.cpu.kernels.proofs import gains
 from suremeans.backends.cpu.kernels.proofs.gains import LEAF, Leaves
 from suremeans.certificates.check.problem import Problem

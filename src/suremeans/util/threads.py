@@ -4,13 +4,14 @@ Numba's own threading layers either kill a forked child or abort on concurrent c
 choice between them is process-wide, so the package keeps a small pool of its own.
 """
 
+import atexit
 import collections
 import functools
 import os
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from suremeans.util.thread_limits import requested_limits
 
@@ -97,22 +98,37 @@ class _Job[Result]:
         return results
 
 
+class Standby(Protocol):
+    """Keeps helpers waiting for its own jobs, until it is dismissed."""
+
+    def help(self) -> None: ...
+    def dismiss(self) -> None: ...
+
+
 class _Pool:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        self.jobs: queue.SimpleQueue[_Job[Any]] = queue.SimpleQueue()
+        self.jobs: queue.SimpleQueue[_Job[Any] | Standby] = queue.SimpleQueue()
         self.size = 0
         self.growing = threading.Lock()
+        self.standby: Standby | None = None
 
-    def offer(self, job: _Job[Any], helpers: int) -> None:
+    def grow(self, size: int) -> None:
         with self.growing:
-            while self.size < helpers:
+            while self.size < size:
                 threading.Thread(target=self._serve, name="suremeans", daemon=True).start()
                 self.size += 1
+
+    def offer(self, job: _Job[Any] | Standby, helpers: int) -> None:
+        self.grow(helpers)
         for _ in range(helpers):
             self.jobs.put(job)
+
+    def dismiss(self) -> None:
+        if self.standby:
+            self.standby.dismiss()
 
     def _serve(self) -> None:
         while True:
@@ -122,6 +138,14 @@ class _Pool:
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.reset)
+atexit.register(_pool.dismiss)
+
+
+def enlist(standby: Standby, more: int, in_all: int) -> None:
+    """Send it more helpers."""
+    _pool.standby = standby
+    _pool.grow(in_all)
+    _pool.offer(standby, more)
 
 
 class Threads:
@@ -143,6 +167,7 @@ class Threads:
         if len(parts) == 1 or self.count == 1:
             return [task(start, stop) for start, stop in parts]
         job = _Job(task, parts)
+        _pool.dismiss()
         _pool.offer(job, min(self.count, len(parts)) - 1)
         return job.finish()
 

@@ -54,7 +54,10 @@ class _Search:
         self._k, self._level = settings.k, LEVELS[settings.level or DEFAULT_LEVEL]
         if (share := share_of_search(settings.max_iter)) < 1:
             steps = min(self._level.steps, max(settings.max_iter, LEVELS[1].steps))
-            self._level = self._level._replace(time=self._level.time * share, steps=steps)
+            # Extra clusters need steps to settle in, once they are closed.
+            surplus = max(level.surplus for level in LEVELS.values() if level.steps <= steps)
+            time = self._level.time * share
+            self._level = self._level._replace(time=time, steps=steps, surplus=surplus)
         self._hidden_cost = 0.0  # within the stand-ins that are being searched
         self._done = 0.0  # the share of the progress that earlier stages have reported
 

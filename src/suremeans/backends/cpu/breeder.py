@@ -1,6 +1,5 @@
 """A copy of a few rows, on which many tries run side by side: see `protocol.Breeder`."""
 
-import threading
 from typing import Any
 
 import numpy as np
@@ -9,11 +8,13 @@ from suremeans.backends.protocol import Brood
 from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers
 
-from .kernels.assign.panel import PANEL, aligned, zeroed
+from .kernels.assign.panel import PANEL
+from .kernels.compiler.scratch import Copies, aligned, copies_of, zeroed
 from .kernels.search.breeding import Cover, breed
 from .kernels.search.merging import Pairs
 from .kernels.search.packed_clusters import LARGEST, STRIDE, Clusters, Table, pack
 from .shard import Shard
+from .sharing import cut, seats_for, share
 
 _BLURRED = 1e-8  # a cost, over that around the origin, below which float32 hides the clusters
 
@@ -47,7 +48,8 @@ class ShardBreeder:
 
     def _pack(self, precision: Any) -> None:
         shard, n, d = self._shard, len(self._ids), len(self._origin)
-        self._precision, self._scratch, count = precision, threading.local(), -(-n // PANEL)
+        self._precision, count = precision, -(-n // PANEL)
+        self._scratch: Copies | None = None
         self._table = table = Table(
             aligned((n, _rounded_up(d, STRIDE)), precision),
             aligned((count, d, PANEL), precision),
@@ -102,14 +104,12 @@ class ShardBreeder:
         starts, goal = parents.astype(self._precision, copy=False), float(to_beat / self._unit)
         children = np.empty((len(recipes), *parents.shape[1:]), self._precision)
         costs, each = np.empty(len(recipes)), (n + PANEL) * visit_nanoseconds(d, self._k)
-
-        def task(start: int, stop: int) -> int:
-            if not hasattr(self._scratch, "arrays"):
-                self._scratch.arrays = self._new_scratch()
-            arrays = *self._scratch.arrays, children[start:stop], costs[start:stop]
-            return breed(table, starts, recipes[start:stop], goal, *arrays)
-
-        passes = sum(self._shard.threads.map(task, spans(len(recipes), 4 * each)))
+        threads, tries = self._shard.threads, cut(len(recipes), 4 * each)
+        seats = seats_for(threads, tries)
+        if self._scratch is None or max(len(self._scratch.room), 1) < seats:
+            self._scratch = copies_of(self._new_scratch(), seats)
+        arrays = starts, recipes, goal, self._scratch, children, costs
+        passes = int(share(threads, breed, tries, table, *arrays).sum())
         if self._precision == np.float32 and costs.min() < _BLURRED * self._spread:
             self._pack(np.float64)
             return self.brood(parents, recipes, to_beat)

@@ -15,13 +15,14 @@ from suremeans.util.errors import TOO_LARGE
 from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers, Labels
 
-from .grouping import by_label
-from .kernels.assign.nearest import search
+from .kernels.assign.nearest import ENDLESS, search
+from .kernels.compiler.packets import Span
+from .kernels.compiler.scratch import Copies
 from .kernels.search import transport
 from .kernels.search.offers import KEPT, OFFERS, Offers, choose, promote
-from .rows import numbered
 from .screens import Lookup, exact_nanoseconds
 from .shard import Shard
+from .sharing import by_label, numbered
 
 _CROWD = 2  # times a cluster's quota
 _EVICTIONS = 6  # the most in one round
@@ -55,7 +56,7 @@ class CapacityAssignment:
         shard, screens, k = self._shard, self._shard.screens, len(centers)
         nanoseconds = OFFERS * (4 + exact_nanoseconds(shard.rows))
         if relist:
-            order, _ = by_label(self._clusters[:, 0].copy(), k)
+            order, _ = by_label(self._clusters[:, 0].copy(), k, shard.threads)
             self._ids, self.moved = self._ids[order], 0
             for slot in range(KEPT):
                 self._clusters[:, slot] = self._clusters[order, slot]
@@ -71,7 +72,8 @@ class CapacityAssignment:
             floors, (block, at) = np.empty(len(ids)), shard.rows.read(ids)
             offers = Offers(self._clusters[part], floors, self._weights[ids], self.prices)
             if relist:
-                search(block, at, ids, exact, screen, screen.panel(), nearest, offers, math.inf)
+                rows, panels = (Span(0, len(ids)), block, at, ids), Copies(screen.panel())
+                search(*rows, exact, screen, panels, nearest, offers, ENDLESS)
             return choose(block, at, exact, offers, thorough, self._costs[part], self._slots[part])
 
         savings = sum(shard.threads.map(task, screens.spans(nanoseconds)))
@@ -186,7 +188,7 @@ class CapacityAssignment:
         starts, size = room.cumsum() - room, room.sum()
         heads, roots = np.empty((2, size), np.int32)
         edges = transport.Edges(starts, starts.copy(), heads, roots, np.empty(size))
-        order, stops = by_label(chosen, k)
+        order, stops = by_label(chosen, k, self._shard.threads)
         runs = np.append(0, stops)
         self._shard.threads.map(
             lambda first, last: transport.link_rows(

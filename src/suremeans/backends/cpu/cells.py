@@ -11,11 +11,11 @@ from suremeans.util.arrays import squared_lengths
 from suremeans.util.errors import TOO_LARGE
 from suremeans.util.types import Floats, Integers, Labels
 
-from .grouping import by_label
 from .kernels.assign.panel import PANEL
 from .kernels.search.cells import OwnSeeds, add_up, draw_seeds
 from .screens import Lookup
 from .shard import Shard
+from .sharing import by_label, closed_up, cut, share
 from .tally import Tally
 
 _BY_WEIGHT = 0.25  # of the seeds, so that outliers cannot take them all
@@ -46,39 +46,27 @@ def _seeds(
     shard: Shard, labels: Labels, squared: Floats, count: int, size: int, rng: np.random.RandomState
 ) -> Integers:
     """Each cell gets a quota, by its cost and its weight. Half of that is drawn by either."""
-
-    def task(start: int, stop: int) -> Floats:
-        totals = np.zeros((count, 2))
-        add_up(labels, squared, shard.weights, start, stop, totals)
-        return totals
-
-    totals = np.sum(shard.threads.map(task, shard.screens.spans(2)), axis=0)
+    spans = cut(len(labels), 4, most_spans=len(labels) / (64 * count))
+    parts, rows = np.zeros((len(spans), count, 2)), (labels, squared, shard.weights)
+    share(shard.threads, add_up, spans, *rows, parts)
+    totals = parts.sum(axis=0)
     claims = np.column_stack([totals[:, 0] * (totals[:, 1] > 0), np.sqrt(totals[:, 1])])
     quotas = size * claims / claims.sum(axis=0).clip(1e-300) @ (_BY_WEIGHT, 1 - _BY_WEIGHT)
     rates = quotas[:, None] / 2 / np.where(totals > 0, totals, np.inf)
-    ids = np.empty(size + count, np.uint32)
-    ids = ids[: draw_seeds(labels, squared, shard.weights, rates, rng.random_sample(count), ids)]
+    # Each span starts with about what the ones before it will leave due.
+    expected = (parts * rates).sum(axis=2)
+    dues = np.nan_to_num((rng.random_sample(count) + expected.cumsum(axis=0) - expected) % 1)
+    ids = np.empty(len(labels), np.uint32)
+    ids = closed_up(ids, spans, share(shard.threads, draw_seeds, spans, *rows, rates, dues, ids))
     # Equal rows are equally far from the centre. As seeds they would only cause ties.
-    ids = ids[np.unique(squared[ids] + 1j * labels[ids], return_index=True)[1]]
-    return ids[squared[ids] > 0]
+    seeds: Integers = ids[np.unique(squared[ids] + 1j * labels[ids], return_index=True)[1]]
+    return seeds[squared[seeds] > 0]
 
 
 def _cut(shard: Shard, coarse: Labels, seeds: Floats, homes: Integers) -> Labels:
     """Label each row by the nearest of its own coarse cell's seeds."""
     count, labels = int(homes[-1]) + 1, np.empty_like(coarse)
-    firsts, (order, stops) = homes.searchsorted(np.arange(count + 1)), by_label(coarse, count)
-    # Each cell's last row is repeated to fill its last panel.
-    sizes = np.diff(stops, prepend=0)
-    ends = stops[sizes > 0]
-    order = np.insert(
-        order, ends.repeat(spare := -sizes[sizes > 0] % PANEL), order[ends - 1].repeat(spare)
-    )
-    lookup, recorder = (
-        Lookup(shard.screens, seeds, len(seeds) // count + 1),
-        OwnSeeds(coarse, firsts),
-    )
-    shard.threads.map(
-        lambda start, stop: lookup.search(order[start:stop], labels, recorder),
-        shard.screens.spans(20 + lookup.nanoseconds, len(order)),
-    )
+    order, _ = by_label(coarse, count, shard.threads, unit=PANEL)
+    lookup = Lookup(shard.screens, seeds, len(seeds) // count + 1)
+    lookup.search(order, labels, OwnSeeds(coarse, homes.searchsorted(np.arange(count + 1))))
     return labels

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from suremeans.util.errors import TOO_LARGE
-from suremeans.util.threads import Threads, spans
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers
 
 from .draws import by_chance
@@ -13,6 +13,7 @@ from .kernels.seeding import marking
 from .rows import read_only
 from .seeding_steps import Candidates, Covered, PackedRows
 from .shard import Shard
+from .sharing import cut, share
 
 _FEW_ROWS = 512
 _MOST_VALUES = 1 << 22  # of chosen rows that are made dense at once
@@ -23,10 +24,8 @@ def draw_rows(
 ) -> Integers | None:
     """Rows drawn in proportion to weight times score, or None if all of those are zero."""
     masses = np.zeros(-(-len(scores) // marking.BLOCK) + 1)
-    threads.map(
-        lambda start, stop: marking.sum_masses(scores, weights, start, stop, masses[1:]),
-        spans(len(masses) - 1, 0.2 * marking.BLOCK),
-    )
+    spans = cut(len(masses) - 1, 0.2 * marking.BLOCK)
+    share(threads, marking.sum_masses, spans, scores, weights, masses[1:])
     with np.errstate(over="ignore"):
         running = masses.cumsum()
     if not math.isfinite(running[-1]):

@@ -3,19 +3,11 @@
 import numpy as np
 
 from suremeans.backends.protocol import Assignment, Resident
-from suremeans.util.types import Floats, Integers, Labels
+from suremeans.util.types import Floats, Integers
 
-from .kernels.assign.pruning import sort_by_label
 from .shard import Shard
 
 _LEAST_COUNTED = 8  # rows of positive weight for each cluster, in an even sample
-
-
-def by_label(labels: Labels, k: int) -> tuple[Integers, Integers]:
-    """The positions in order of label, and where each label's run ends."""
-    order, stops = np.empty(len(labels), np.uint32), np.zeros(k + 1, np.int64)
-    sort_by_label(labels, stops, order)
-    return order, stops[:k]
 
 
 class ShardGrouping:

@@ -5,6 +5,7 @@ import numpy as np
 from suremeans.util.types import Floats
 
 from .kernels.assign.exact import measure_moves
+from .kernels.compiler.packets import Span
 
 
 class Euclidean:
@@ -19,4 +20,4 @@ class Euclidean:
         return np.sqrt(squared)
 
     def shift(self, before: Floats, after: Floats) -> float:
-        return measure_moves(before, after, np.empty(len(before)))
+        return measure_moves(Span(0, len(before)), before, after, np.empty(len(before)))

@@ -1,34 +1,23 @@
 """Labels that follow moving centres, searching only where bounds leave doubt."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import pruning
 from .kernels.assign.panel import PANEL
-from .rows import numbered
 from .screens import Lookup, Screens
+from .sharing import by_label, closed_up, cut, share, translated
 
 _UNKNOWN = np.float32(-1).view(np.int32) >> 16
+_LONGEST_RUN = 1 << 20  # of rows whose bounds are loosened at once, and so are still in a cache
 
 
 class RowPruner:
-    def __init__(self, screens: Screens, lookup: Lookup, *lists: NDArray[Any]) -> None:
-        """`lists` are arrays to fill with each row's near centres and their distances."""
+    def __init__(self, screens: Screens, lookup: Lookup) -> None:
         self._screens, n = screens, screens.rows.shape[0]
-        self.labels = np.empty(n, np.int32)
         self._recorder = pruning.RowBounds(np.empty((2, n), np.float32))
-        recorder = pruning.RowBounds(self._recorder.bounds, *lists)
-        if lists:
-            lookup.fix_screen()
-        self._searched = 1.0  # the share of rows that the bounds did not spare last time
-        screens.threads.map(
-            lambda start, stop: lookup.search(numbered(start, stop), self.labels, recorder),
-            screens.spans(lookup.nanoseconds),
-        )
+        self.labels = lookup.label_all(self._recorder)
 
     def successor(self, lookup: Lookup, drift: Floats) -> RowPruner | BlockPruner:
         """Block margins take over once a dear search would have to cover half the rows."""
@@ -43,19 +32,16 @@ class RowPruner:
     def follow(self, lookup: Lookup, drift: Floats) -> None:
         drift_table = np.empty((len(drift), 4), np.float32)
         pruning.tabulate_drift(drift, lookup.gaps(), drift_table)
-
-        def task(start: int, stop: int) -> int:
-            ids = np.empty(stop - start, np.uint32)
-            count = pruning.loosen(self.labels, self._recorder.bounds, drift_table, start, ids)
-            if count:
-                lookup.search(ids[:count], self.labels, self._recorder)
-            return count
-
-        parts = self._screens.spans(1 + lookup.nanoseconds * max(self._searched, 0.05))
-        self._searched = sum(self._screens.threads.map(task, parts)) / len(self.labels)
+        n, state = len(self.labels), (self.labels, self._recorder.bounds, drift_table)
+        for first in range(0, n, _LONGEST_RUN):
+            ids = np.empty(min(n - first, _LONGEST_RUN), np.uint32)
+            spans = cut(len(ids), 1.5, 64)
+            counts = share(self._screens.threads, pruning.loosen, spans, *state, first, ids)
+            if len(ids := closed_up(ids, spans, counts)):
+                lookup.search(ids, self.labels, self._recorder)
 
     def renumber(self, order: Integers, new_label: Labels) -> None:
-        self.labels = new_label.take(self.labels)
+        self.labels = translated(self.labels, new_label, self._screens.threads)
 
 
 class BlockPruner:
@@ -63,23 +49,18 @@ class BlockPruner:
         self._screens, self.labels, n = screens, labels, len(labels)
         self._block_rows = PANEL * -(-2 * k // (PANEL * screens.spare_bytes_per_row))
         self._margins = np.full((-(-n // self._block_rows), k), _UNKNOWN, np.int16)
-        self._order = np.empty(n, np.uint32)  # rows of one cluster make a block
-        pruning.sort_by_label(self.labels, np.zeros(k + 1, np.int64), self._order)
+        self._order, _ = by_label(labels, k, screens.threads)  # rows of one cluster make a block
 
     def successor(self, lookup: Lookup, drift: Floats) -> BlockPruner:
         return self
 
     def follow(self, lookup: Lookup, drift: Floats) -> None:
-        size = self._block_rows
-
-        def task(start: int, stop: int) -> None:
-            recorder = pruning.BlockMargins(self._margins[start // size :], drift, size)
-            lookup.search(self._order[start:stop], self.labels, recorder)
-
-        self._screens.threads.map(task, self._screens.spans(lookup.nanoseconds / 3, unit=size))
+        recorder = pruning.BlockMargins(self._margins, drift, self._block_rows)
+        spans = self._screens.rows.cut(len(self.labels), lookup.nanoseconds / 3, self._block_rows)
+        lookup.search(self._order, self.labels, recorder, spans)
 
     def renumber(self, order: Integers, new_label: Labels) -> None:
-        self.labels = new_label.take(self.labels)
+        self.labels = translated(self.labels, new_label, self._screens.threads)
         for margins in np.array_split(self._margins, 16):
             margins[:] = margins[:, order]
             margins[margins == 0] = _UNKNOWN  # a tie may now go the other way

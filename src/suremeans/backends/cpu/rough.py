@@ -1,22 +1,27 @@
 """Clusters whose rows move in batches, by rough distances: see `protocol.RoughClusters`."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
 from suremeans.backends.protocol import Resident, Step
-from suremeans.util.arrays import squared_lengths
 from suremeans.util.types import Floats, Integers
 
-from .draws import spread_over
-from .grouping import by_label
-from .kernels.assign.panel import PANEL, zeroed
+from .coverage import draw_rows
+from .kernels.assign import listing
+from .kernels.assign.exact import measure_labelled
+from .kernels.assign.panel import PANEL
 from .kernels.assign.sparse import empty_screen
+from .kernels.compiler.scratch import copies_of, zeroed
 from .kernels.search import choosing, following
 from .kernels.search.choosing import LISTED, UNPLACED
+from .rows import UNIT_WEIGHTS, read_only
 from .screens import Lookup, exact_nanoseconds, floating_nanoseconds, search_nanoseconds
 from .shard import Shard
+from .sharing import Job, Spans, by_label, closed_up, cut, cut_evenly, numbered, share
 
 _GOLDEN = (5**0.5 - 1) / 2
 _LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
@@ -31,10 +36,12 @@ _MEMORY = 0.3  # of a step: the age of a centre's trail
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
 _STILL = 0.0, 1.0  # a pace that puts centres and trails on the means: see `following.follow`
-_SHORTEST_PART, _LONGEST_PART = 4e4, 1e7  # nanoseconds of one thread's work
 _PER_MOVE, _PER_CENTER = 6, 5  # the work of following, in exact distances
+_PER_GROUP = 25_000  # nanoseconds of following that repay a thread's pass over all the moves
+_GROUPS_PER_THREAD = 3  # since clusters differ in size
 _LINE = 16  # float32 values in a cache line
-_EVICTED_AT_ONCE = 1 << 14
+_APART = 8  # unused clusters after each span's sums, so that two share no cache line
+_EVICTED_AT_ONCE = 1 << 18
 
 
 class ShardRoughClusters:
@@ -53,12 +60,14 @@ class ShardRoughClusters:
             np.full((n, LISTED), UNPLACED, np.int32), np.zeros((n, 2), np.float32)
         )
         self._mixed, self._placed = self._mixed_order(), 0
+        self._appraisal: tuple[Floats, Floats, Integers] | None = None  # until a row moves
         self._sums: Any
         self._screen: Any
         self._is_coded = not shard.is_sparse  # whether the screen multiplies bytes
         if shard.is_sparse:
             vectors = np.zeros(room, np.float32), np.zeros(room)
             self._screen = self._sums = following.SparseSums(empty_screen(room, d), *vectors)
+            self._make_scratch()
         else:
             trails = np.tile(shard.screens.origin, (room, 1))
             self._sums = following.DenseSums(zeroed((room, d), np.float64), trails)
@@ -82,6 +91,12 @@ class ShardRoughClusters:
         self._is_coded &= quickest < floating_nanoseconds(screens, self._room)
         coded = screens.quantized(trails, by_triangle=True) if self._is_coded else None
         self._screen, self._is_coded = coded or screens.floating(trails), bool(coded)
+        self._make_scratch()
+
+    def _make_scratch(self) -> None:
+        shard, panel, seats = self._shard, self._screen.panel(), self._shard.threads.count
+        center = np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision)
+        self._scratch = copies_of((panel, np.empty((2, LISTED, PANEL), np.int32), center), seats)
 
     @property
     def count(self) -> int:
@@ -100,24 +115,14 @@ class ShardRoughClusters:
         # Sparse centres exist only as sums, so they need all their rows.
         count = shard.count if shard.is_sparse else 64 * k
         ids, labels = np.sort(self._mixed[:count]), np.empty(shard.shape[0], np.int32)
-        lookup = Lookup(shard.screens, centers)
-        parts = shard.screens.spans(lookup.nanoseconds, len(ids))
-        shard.threads.map(lambda start, stop: lookup.search(ids[start:stop], labels), parts)
+        Lookup(shard.screens, centers).search(ids, labels)
         self._move(ids, labels[ids])
 
     def open(self, count: int, among: Integers | None = None) -> None:
         shard, clusters, lists = self._shard, self._clusters, self._choices.lists
-        if self._placed:
-            masses = np.fmin(self._choices.costs[:, 0], 1e38, dtype=np.float64)
-            if among is not None:
-                is_among = np.zeros(self._room + 1)
-                is_among[np.flatnonzero(self._is_open)[among]] = 1
-                masses *= masses * is_among[lists[:, 0]]
-        else:
-            masses = shard.weights_of()
-        if count <= 0 or not masses.any():
+        if count <= 0 or (drawn := self._draw(count, among)) is None:
             return
-        ids = np.unique(spread_over(masses, count, self._rng))
+        ids = np.unique(drawn)
         opened = np.flatnonzero(~self._is_open)[: len(ids)]
         ids = ids[: len(opened)]
         choosing.link_twins(clusters.twins, opened, lists[ids, 0])
@@ -126,11 +131,26 @@ class ShardRoughClusters:
             self._sums.trails[opened] = shard.take(ids)
         self._move(ids, opened)
 
+    def _draw(self, count: int, among: Integers | None) -> Integers | None:
+        """By cost, or at first by weight, and evenly through the running total."""
+        shard, is_among = self._shard, np.zeros(0 if among is None else self._room + 1)
+        if among is not None:
+            is_among[np.flatnonzero(self._is_open)[among]] = 1
+        if self._placed:
+            masses: Floats = np.empty(shard.shape[0])
+            share(
+                shard.threads, choosing.weigh, cut(len(masses), 2), self._choices, is_among, masses
+            )
+        else:
+            masses = shard.weights_of().copy()
+        depths = (np.arange(1, count + 1) - self._rng.random_sample(count)) / count
+        return draw_rows(masses, UNIT_WEIGHTS, depths, shard.threads)
+
     def _move(self, ids: Integers, targets: Integers) -> None:
         lists = self._choices.lists
-        moves = np.column_stack([ids, lists[ids, 0], targets]).astype(np.int64)
+        moves = np.array([ids, lists[ids, 0], targets]).astype(np.uint32)
         lists[ids], self._choices.costs[ids] = targets[:, None], 0
-        self._follow(moves, _STILL)
+        self._follower(moves, _STILL)(len(ids))
 
     def close(self, closed: Integers, second_choices: Integers) -> None:
         numbers, clusters = np.flatnonzero(self._is_open), self._clusters
@@ -141,12 +161,13 @@ class ShardRoughClusters:
             self._sums.screen.table[:, closed] = self._sums.squared[closed] = 0
         else:
             self._sums.sums[closed] = 0
-        lists, scratch = self._choices.lists, np.empty((_EVICTED_AT_ONCE, 3), np.int64)
-        moves = [
-            scratch[: choosing.evict(self._choices, start, self._is_open, seconds, scratch)].copy()
-            for start in range(0, len(lists), len(scratch))
-        ]
-        self._follow(np.concatenate(moves), _STILL)
+        n, moves, state = self._shard.shape[0], [], (self._is_open, seconds)
+        for first in range(0, n, _EVICTED_AT_ONCE):
+            some = np.empty((3, min(n - first, _EVICTED_AT_ONCE)), np.uint32)
+            arguments = (spans := cut(some.shape[1], 3)), self._choices, first, *state, some
+            counts = share(self._shard.threads, choosing.evict, *arguments)
+            moves.append(closed_up(some, spans, counts).copy())
+        self._follower(every := np.hstack(moves), _STILL)(every.shape[1])
 
     def step(self, step: Step) -> int:
         shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
@@ -158,76 +179,101 @@ class ShardRoughClusters:
         least = max(_LEAST_BATCH / nanoseconds, _ROWS_PER_CENTER * k * meets_all)
         batches = max(min(int(len(order) / least), _BATCHES[meets_all]), 2)
         pace = float(step.momentum), min(1.0, 1 / batches / _MEMORY) if step.momentum else 1.0
-        moved = 0
-        for start, stop in _cut(len(order), len(order) / batches, PANEL):
-            moves = self._choose(order[start:stop], everyone, min(heat, _HOTTEST), nanoseconds)
-            self._follow(moves, pace)
-            moved += len(moves)
+        moved = self._visit(order, batches, everyone, min(heat, _HOTTEST), pace, nanoseconds)
         self._placed = max(self._placed, step.rows)
         self._clusters.twins[:] = np.arange(self._room)
         return moved
 
     def _margins(self, *shares: float) -> list[float]:
         """For each share of the rows, how much dearer their next cluster is at most."""
-        costs, losses = self._choices.costs[self._mixed[: min(self._placed, 2000)]].T
-        is_known = (costs > 0) & ~np.isnan(losses)
-        ratios = np.append(np.sort(np.abs(losses[is_known]) / costs[is_known]), np.inf)
+        ids = self._mixed[: min(self._placed, 2000)]
+        ratios = np.empty(len(ids) + 1, np.float32)
+        ratios = ratios[: choosing.list_margins(ids, self._choices, ratios) + 1]
+        ratios[:-1].sort()
+        ratios[-1] = np.inf
         return [float(ratios[int(share * (len(ratios) - 1))]) if share else 0.0 for share in shares]
 
     def _due(self, count: int, most: float, meets_all: bool) -> Integers:
         """The rows to visit. To meet only near centres, a panel has the rows of few clusters."""
         if meets_all and not most < math.inf:
             return self._mixed[:count]
-        due, labels = np.empty(count, np.uint32), np.empty(count, np.int32)
-        count = choosing.list_due(self._mixed[:count], self._choices, most, due, labels)
+        threads, spans, listed = self._shard.threads, cut(count, 5), np.empty((2, count), np.uint32)
+        rows = self._mixed[:count], self._choices
+        counts = share(threads, choosing.list_due, spans, *rows, most, listed)
+        due, labels = closed_up(listed, spans, counts)
         if meets_all:
-            return due[:count]
-        order = due.take(by_label(labels[:count], self._room)[0])
-        panels = order[: count // PANEL * PANEL].reshape(-1, PANEL)
-        panels[:] = panels[self._rng.permutation(len(panels))]
+            return cast(Integers, due)
+        order, _ = by_label(labels.view(np.int32), self._room, threads, due)
+        panels = order[: len(due) // PANEL * PANEL].reshape(-1, PANEL)
+        panels[:] = panels.take(self._rng.permutation(len(panels)), axis=0)
         return order
 
-    def _choose(self, ids: Integers, everyone: Integers, heat: float, nanoseconds: float) -> Any:
-        shard, screen = self._shard, self._screen
+    def _visit(
+        self,
+        order: Integers,
+        batches: int,
+        everyone: Integers,
+        heat: float,
+        pace: tuple[float, float],
+        nanoseconds: float,
+    ) -> int:
+        """Each batch chooses its clusters, and then the centres follow. Returns the moves."""
+        shard, panels = self._shard, -(-len(order) // PANEL)
+        batches = max(min(batches, panels), 1)
+        longest = -(-panels // batches) * PANEL
+        each = max(min(len(shard.rows.cut(longest, nanoseconds)), panels // batches), 1)
+        spans = cut_evenly(len(order), batches * each, PANEL).reshape(batches, each, 2)
+        places = cut_evenly(each * -(-panels // (batches * each)) * PANEL, each)
+        moves, moved = np.empty((3, places[-1, 1]), np.uint32), 0
+        state = shard.weights, self._screen, self._scratch, self._clusters, self._choices, everyone
+        choose = shard.rows.job(shard.threads, choosing.choose, order, *state, heat, moves, places)
+        follow = self._follower(moves, pace)
+        for batch in spans:
+            follow(count := listing.close_up(moves, places, choose(batch)))
+            moved += count
+        return moved
 
-        def task(start: int, stop: int) -> Any:
-            part, moves = ids[start:stop], np.empty((stop - start, 3), np.int64)
-            scratch = screen.panel(), np.empty((2, LISTED, PANEL), np.int32)
-            rows = *shard.rows.read(part), part, shard.weights
-            state = self._clusters, self._choices, everyone
-            return moves[: choosing.choose(*rows, screen, *scratch, *state, heat, moves)]
+    def _follower(self, moves: Integers, pace: tuple[float, float]) -> Callable[[int], None]:
+        """A call that makes the first so many of the moves that will then be in this array.
 
-        size = min(len(ids) / self._parts(len(ids) * nanoseconds, 2), _LONGEST_PART / nanoseconds)
-        size = min(size, shard.rows.most_per_read)
-        return np.concatenate(shard.threads.map(task, _cut(len(ids), size, PANEL)))
+        Each cluster takes its moves in order, so how threads share the clusters has no effect.
+        """
+        shard, rows, extent = self._shard, self._shard.rows, np.zeros(3, np.int64)
+        state = shard.weights, self._sums, self._screen, self._scratch, self._clusters, pace
+        make = partial(Job, shard.threads, following.follow)
+        job = make(*rows.read(moves[0]), moves, extent, *state) if rows.in_place else None
+        at, size, self._appraisal = np.empty_like(moves[0]), rows.most_per_read, None
+        per_group = _PER_GROUP / exact_nanoseconds(rows)
+        most_groups = _GROUPS_PER_THREAD * shard.threads.count if shard.threads.count > 1 else 1
+        unit = _LINE if shard.is_sparse else 1  # threads must not share the table's cache lines
+        refreshing = 0 if shard.is_sparse else _PER_CENTER * self._room
 
-    def _follow(self, moves: Any, pace: tuple[float, float]) -> None:
-        parts = _cut(len(moves), self._shard.rows.most_per_read, 1) or [(0, 0)]
-        for start, stop in parts:
-            self._follow_some(moves[start:stop], pace, stop == len(moves))
+        def follow(count: int) -> None:
+            for start in range(0, max(count, 1), size):
+                extent[:] = start, (stop := min(start + size, count)), count
+                groups = int((_PER_MOVE * (stop - start) + refreshing) / per_group)
+                spans = cut_evenly(self._room, min(groups, most_groups), unit)
+                if job:
+                    job(spans)
+                else:
+                    block, at[start:stop] = rows.read(moves[0, start:stop])
+                    make(block, at, moves, extent, *state)(spans)
 
-    def _follow_some(self, moves: Any, pace: tuple[float, float], refreshes: bool) -> None:
-        shard, screen, is_sparse = self._shard, self._screen, self._shard.is_sparse
-        rows = *shard.rows.read(moves[:, 0].astype(np.uint32)), moves, shard.weights
+        return follow
 
-        def task(first: int, last: int) -> None:
-            scratch = screen.panel(), np.empty(0 if is_sparse else shard.shape[1], shard.precision)
-            state = self._sums, screen, *scratch, self._clusters
-            following.follow(*rows, *state, pace, refreshes, first, last)
-
-        distances = _PER_MOVE * len(moves) / self._room + _PER_CENTER * (not is_sparse)
-        size = self._room / self._parts(self._room * distances * exact_nanoseconds(shard.rows), 1)
-        # Threads must not share the cache lines of the sparse table.
-        shard.threads.map(task, _cut(self._room, size, _LINE if is_sparse else 1))
-
-    def _parts(self, nanoseconds: float, per_thread: int) -> int:
-        """How work is shared out has no effect on the result, so it may depend on the threads."""
-        worthwhile = int(nanoseconds / _SHORTEST_PART)
-        return min(worthwhile, per_thread * self._shard.threads.count) if worthwhile > 1 else 1
+    def _cut_for_sums(self) -> Spans:
+        """Spans of all rows, each of which has its own sums for every cluster."""
+        return cut(n := self._shard.shape[0], 4, most_spans=n / (4 * self._room + 64))
 
     def appraise(self) -> tuple[Floats, Floats, Integers]:
+        self._appraisal = self._appraisal or self._appraised()
+        return self._appraisal
+
+    def _appraised(self) -> tuple[Floats, Floats, Integers]:
         sums, second_choices = np.zeros((2, self._room)), np.arange(self._room)
-        choosing.appraise(self._choices, sums, second_choices)
+        parts = np.zeros((len(spans := self._cut_for_sums()), self._room + _APART, 3))
+        share(self._shard.threads, choosing.appraise, spans, self._choices, parts)
+        choosing.gather_appraisals(parts, sums, second_choices)
         is_open, scale = self._is_open, self._shard.screens.scale
         numbers = np.where(is_open, is_open.cumsum() - 1, 0)
         costs, removal_costs = sums[:, is_open] / self._clusters.unit / scale / scale
@@ -241,20 +287,25 @@ class ShardRoughClusters:
 
     def far_costs(self, costs: Floats) -> Floats:
         is_open, unit, scale = self._is_open, self._clusters.unit, self._shard.screens.scale
-        limits, far = np.zeros((2, self._room))
+        limits, spans = np.zeros(self._room), self._cut_for_sums()
         weights = self._clusters.weights[is_open].clip(following.LEAST_WEIGHT) / unit
         limits[is_open] = _FAR * costs / weights * scale * scale * unit
-        choosing.add_far_costs(self._choices, self._shard.weights, limits, far)
-        far_costs: Floats = far[is_open] / unit / scale / scale
+        far, rows = np.zeros((len(spans), self._room)), (self._choices, self._shard.weights)
+        share(self._shard.threads, choosing.add_far_costs, spans, *rows, limits, far)
+        far_costs: Floats = far.sum(axis=0)[is_open] / unit / scale / scale
         return far_costs
 
     def _spread(self, weights: Floats) -> float:
         """The cost of the centres around the origin, if they have these weights."""
-        if self._shard.is_sparse:
-            lengths = self._sums.screen.centers.astype(np.float64)
-        else:
-            lengths = squared_lengths(self._sums.trails - self._shard.screens.origin).astype(float)
-        return float((lengths * weights)[weights > 0].sum() / self._clusters.unit)
+        shard, room = self._shard, self._room
+        if shard.is_sparse:
+            costs = self._sums.screen.centers * weights
+            return float(costs[weights > 0].sum() / self._clusters.unit)
+        trails, ids = read_only(self._sums.trails), numbered(0, room)
+        origin = shard.screens.origin[None], np.zeros(room, np.int32)
+        arguments = trails, ids, ids, *origin, read_only(weights), np.empty(room)
+        costs = share(shard.threads, measure_labelled, cut(room, 0.2 * shard.shape[1]), *arguments)
+        return float(costs.sum() / self._clusters.unit)
 
     def least_clear_cost(self) -> float:
         # In floats, a row that is alone in its cluster is rounded just as its centre is.
@@ -278,8 +329,3 @@ class ShardRoughClusters:
             sums[is_empty] = self._sums.trails[numbers[is_empty]]
         sums /= np.where(is_empty, 1, weights).astype(sums.dtype)[:, None]
         return np.ascontiguousarray(sums, dtype)
-
-
-def _cut(count: int, size: float, unit: int) -> list[tuple[int, int]]:
-    step = max(1, math.ceil(size / unit)) * unit
-    return [(start, min(start + step, count)) for start in range(0, count, step)]

@@ -17,17 +17,11 @@ from suremeans.util.types import Floats, Integers
 from .kernels.assign import gather
 from .kernels.assign.exact import Csr
 from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canonical
+from .kernels.compiler.packets import Span
+from .sharing import Job, Spans, cut, numbered, seats_for, share
 
 MOST_ROWS = 2**32 - 1  # row numbers are uint32
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
-_NUMBERS = np.arange(1 << 16, dtype=np.uint32)  # not read-only, or kernels would compile twice
-
-
-def numbered(start: int, stop: int) -> Integers:
-    """Never write to these. Short passes share them, since making them would take a twentieth."""
-    if stop <= len(_NUMBERS):
-        return _NUMBERS[start:stop]
-    return np.arange(start, stop, dtype=np.uint32)
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -73,6 +67,46 @@ class Rows(ABC):
     @abstractmethod
     def read(self, ids: Integers) -> tuple[Any, Integers]:
         """Storage for the kernels that holds these rows, and where in it each one lies."""
+
+    def cut(self, count: int, nanoseconds_each: float, unit: int = 64) -> Spans:
+        """Spans of so many rows, for `share`."""
+        if self.in_place:
+            return cut(count, nanoseconds_each, unit)
+        nanoseconds_each += 0.2 * self.values_per_row
+        return np.array(spans(count, nanoseconds_each, unit=unit, most=self.most_per_read))
+
+    def share(
+        self, threads: Threads, kernel: Callable[..., Any], parts: Spans, ids: Integers, *more: Any
+    ) -> Any:
+        """The results of kernel(span, storage, at, ids, *more) for spans of these rows."""
+        if self.in_place:
+            return share(threads, kernel, parts, *self.read(ids), ids, *more)
+        return self.job(threads, kernel, ids, *more)(parts)
+
+    def job(
+        self, threads: Threads, kernel: Callable[..., Any], ids: Integers, *more: Any
+    ) -> Callable[[Spans], Any]:
+        """The same, to be run on several sets of spans."""
+        if self.in_place:
+            return Job(threads, kernel, *self.read(ids), ids, *more)
+        at = np.empty_like(ids)
+
+        def run(parts: Spans) -> Any:
+            """Python converts each span's rows, so the kernel is called from there."""
+            free = list(range(seats_for(threads, parts)))
+
+            def task(number: int) -> Any:
+                start, stop = parts[number].tolist()
+                span = Span(start, stop, number, free.pop())
+                try:
+                    block, at[start:stop] = self.read(ids[start:stop])
+                    return kernel(span, block, at[:stop], ids[:stop], *more)
+                finally:
+                    free.append(span.seat)
+
+            return np.array(Threads(len(free)).each(task, range(len(parts))))
+
+        return run
 
     def take(self, ids: Integers) -> Floats:
         """A dense copy of these rows."""

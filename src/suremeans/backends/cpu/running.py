@@ -10,13 +10,14 @@ from suremeans.util.threads import Threads, spans
 from suremeans.util.types import Floats, Integers, Labels
 
 from .draws import spread_over
-from .kernels.assign.pruning import NEAR
+from .kernels.assign.pruning import NEAR, RowBounds
 from .kernels.search import split_merge
 from .kernels.search.split_merge import COST, GAIN, Halves, Pairing
 from .pruners import RowPruner
-from .rows import dense_rows, numbered
+from .rows import dense_rows
 from .screens import Lookup, exact_nanoseconds, search_nanoseconds
 from .shard import Shard
+from .sharing import numbered
 
 _FEW_CLUSTERS = 48  # for which comparing all pairs is quicker than a search
 _LEAST_PRUNED = 100_000  # nanoseconds of search that repay the keeping of bounds
@@ -80,9 +81,10 @@ def _neighbours(means: Floats, threads: Threads) -> Labels:
     count = len(means)
     if count <= _FEW_CLUSTERS:
         return np.empty((count, 0), np.int32)
-    near, lengths = np.empty((count, NEAR), np.int32), np.empty((count, NEAR), np.float32)
-    screens = Shard(dense_rows(means), None, threads).screens
-    RowPruner(screens, Lookup(screens, means), near, lengths, np.ones(count, np.float32))
+    near, no_bounds = np.empty((count, NEAR), np.int32), np.empty((2, 0), np.float32)
+    lookup = Lookup(Shard(dense_rows(means), None, threads).screens, means)
+    lookup.fix_screen()
+    lookup.label_all(RowBounds(no_bounds, near))
     return near
 
 

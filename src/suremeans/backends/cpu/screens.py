@@ -4,7 +4,6 @@ The choice of screen changes only the speed: the exact recheck settles every lab
 """
 
 import math
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,10 +14,12 @@ from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import direct, quantized, sparse
 from .kernels.assign.exact import NormedCenters, measure_moves, measure_norms
-from .kernels.assign.nearest import NOT_FINITE, TOO_COARSE, search
+from .kernels.assign.nearest import ENDLESS, NOT_FINITE, TOO_COARSE, Patience, search
+from .kernels.assign.panel import panels_for
 from .kernels.assign.pruning import RowBounds, measure_drift
 from .kernels.compiler.target import TARGET
-from .rows import Rows, numbered, read_only
+from .rows import Rows, read_only
+from .sharing import Spans, cut, cut_evenly, numbered, numbered_runs, seats_for, share
 
 _NO_BOUNDS = RowBounds(np.empty((2, 0), np.float32))
 _LEAST_SPARE = 10
@@ -60,19 +61,16 @@ class Screens:
             return kept["exact"]
         kept.clear()
         norms = np.empty((len(centers), 3))
-        self.threads.map(
-            lambda first, last: measure_norms(centers[first:last], norms[first:last]),
-            spans(len(centers), 0.6 * centers.shape[1]),
+        share(
+            self.threads, measure_norms, cut(len(centers), 0.6 * centers.shape[1]), centers, norms
         )
         return kept.setdefault("exact", NormedCenters(centers, norms))
 
     def drift(self, before: Floats, after: Floats) -> Floats:
         """How far each centre moved, in the screens' units, rounded up."""
         moves, drift = np.empty(len(before)), np.empty(len(before), np.float32)
-        self.threads.map(
-            lambda i, j: measure_moves(before[i:j], after[i:j], moves[i:j]),
-            spans(len(before), 0.25 * before.shape[1]),
-        )
+        spans = cut(len(before), 0.25 * before.shape[1])
+        share(self.threads, measure_moves, spans, before, after, moves)
         measure_drift(moves, self.scale, drift)
         return drift
 
@@ -82,10 +80,8 @@ class Screens:
         if self.prepared and "screen" in self.prepared:
             return self.prepared["screen"]
         screen = sparse.sparse_screen(exact, dtype)
-        self.threads.map(
-            lambda start, stop: sparse.fill_table(exact.values, start, stop, screen.table),
-            spans(len(screen.table), 0.4 * screen.table.shape[1]),
-        )
+        spans = cut(len(screen.table), 0.4 * screen.table.shape[1], 256)
+        share(self.threads, sparse.fill_table, spans, exact.values, screen.table)
         return self.prepared.setdefault("screen", screen) if self.prepared else screen
 
     def quantized(self, centers: Floats, by_triangle: bool) -> Any:
@@ -124,7 +120,6 @@ class Lookup:
         self.exact = screens.exact(centers)
         self.k, self.nanoseconds = len(centers), search_nanoseconds(screens, met or len(centers))
         self._choices = _screens_to_try(screens, self.exact, met or self.k)
-        self._switching = threading.Lock()
         self._choice = next(self._choices)
 
     @property
@@ -135,41 +130,45 @@ class Lookup:
         """Settle on a screen now, by a few rows, for a pass whose result depends on the scores."""
         n = self._screens.rows.shape[0]
         if self._choice[1] < math.inf:
-            self.search(np.arange(0, n, -(-n // 256), dtype=np.uint32), np.empty(n, np.int32))
+            ids = np.arange(0, n, -(-n // 256), dtype=np.uint32)
+            self.search(ids, np.empty(n, np.int32), spans=cut_evenly(len(ids), 1))
             self._choice = self.screen, math.inf
 
-    def label_all(self) -> Labels:
+    def label_all(self, recorder: Any = _NO_BOUNDS) -> Labels:
         labels = np.empty(self._screens.rows.shape[0], np.int32)
-        self._screens.threads.map(
-            lambda start, stop: self.search(numbered(start, stop), labels),
-            self._screens.spans(self.nanoseconds),
-        )
+        for ids in numbered_runs(len(labels), self._screens.threads):
+            self.search(ids, labels, recorder)
         return labels
 
     def gaps(self) -> Floats:
         """Lower bounds on each centre's distance to the nearest other; zeros if they cost much."""
         bounds, n = np.zeros((2, self.k), np.float32), self._screens.rows.shape[0]
         if isinstance(self.screen, direct.DirectScreen) and n >= max(32 * self.k, 4096):
-            ids, centers, screen = numbered(0, self.k), self.exact, self.screen
-            labels, recorder = np.empty(self.k, np.int32), RowBounds(bounds)
-            as_rows = read_only(centers), ids, ids
-            search(*as_rows, centers, screen, screen.panel(), labels, recorder, math.inf)
+            ids, screen, threads = numbered(0, self.k), self.screen, self._screens.threads
+            spans, as_rows = cut(self.k, self.nanoseconds, 64), (read_only(self.exact), ids, ids)
+            panels = panels_for(screen.panel(), seats_for(threads, spans))
+            found = np.empty(self.k, np.int32), RowBounds(bounds)
+            share(threads, search, spans, *as_rows, self.exact, screen, panels, *found, ENDLESS)
         return bounds[1, :]
 
-    def search(self, ids: Integers, labels: Labels, recorder: Any = _NO_BOUNDS) -> None:
+    def search(
+        self, ids: Integers, labels: Labels, recorder: Any = _NO_BOUNDS, spans: Spans | None = None
+    ) -> None:
         """Write the labels of rows `ids` at those positions."""
-        block, at = self._screens.rows.read(ids)
-        status = TOO_COARSE
-        while status == TOO_COARSE:
-            screen, patience = choice = self._choice
-            panel = screen.panel()
-            status = search(block, at, ids, self.exact, screen, panel, labels, recorder, patience)
-            if status == TOO_COARSE:
-                with self._switching:
-                    if self._choice is choice:
-                        self._choice = next(self._choices)
-        if status == NOT_FINITE:
-            self._screens.rows.require_finite(ids)
+        rows, threads = self._screens.rows, self._screens.threads
+        spans = rows.cut(len(ids), self.nanoseconds) if spans is None else spans
+        while True:
+            (screen, rechecks), seats = self._choice, seats_for(threads, spans)
+            panels, patience = panels_for(screen.panel(), seats), Patience.of(rechecks, seats)
+            state = panels, labels, recorder, patience
+            statuses = rows.share(threads, search, spans, ids, self.exact, screen, *state)
+            if not any(statuses := statuses.tolist()):
+                return
+            for start, stop in spans[np.equal(statuses, NOT_FINITE)]:
+                rows.require_finite(ids[start:stop])
+            if TOO_COARSE not in statuses:
+                return
+            spans, self._choice = spans[np.equal(statuses, TOO_COARSE)], next(self._choices)
 
 
 def _screens_to_try(screens: Screens, exact: Any, k: int) -> Iterator[tuple[Any, float]]:

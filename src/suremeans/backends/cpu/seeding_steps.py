@@ -13,11 +13,13 @@ from suremeans.util.threads import spans
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import exact
-from .kernels.assign.panel import PANEL, aligned
+from .kernels.assign.panel import PANEL
+from .kernels.compiler.scratch import aligned
 from .kernels.seeding import marking, packed
-from .rows import Rows, numbered
+from .rows import UNIT_WEIGHTS, Rows
 from .screens import Lookup, exact_nanoseconds
 from .shard import Shard
+from .sharing import cut, numbered, share
 
 _LONGEST_PACKED_STEP = 250_000  # nanoseconds, after which threads and pruning are worth more
 
@@ -67,18 +69,14 @@ class Candidates:
         coverage, lookup = self._coverage, self._lookup
         chosen = np.array(coverage.chosen, np.uint32)
         nearest, gaps = np.empty(len(coverage.owners), np.int32), np.empty(len(chosen))
-
-        def measure_gaps(start: int, stop: int) -> None:
-            ids = chosen[start:stop]
-            lookup.search(ids, nearest)
-            block, at = self._shard.rows.read(ids)
-            exact.measure_labelled(
-                block, at, lookup.exact, nearest[ids], self._shard.weights[:0], gaps[start:stop]
-            )
-
-        self._shard.threads.map(
-            measure_gaps, self._shard.screens.spans(lookup.nanoseconds, len(chosen))
-        )
+        lookup.search(chosen, nearest)
+        rows, places = self._shard.rows, numbered(0, len(chosen))
+        for start in range(0, len(chosen), rows.most_per_read):
+            part = slice(start, start + rows.most_per_read)
+            block, at = rows.read(some := chosen[part])
+            parts = cut(len(at), exact_nanoseconds(rows))
+            found = places, lookup.exact, nearest[some], UNIT_WEIGHTS, gaps[part]
+            share(self._shard.threads, exact.measure_labelled, parts, block, at, *found)
         ids = nearest.view(np.uint32)
         return ids[: marking.list_reachable(coverage.distances, coverage.owners, gaps, ids)]
 

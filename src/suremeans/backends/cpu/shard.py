@@ -6,10 +6,9 @@ sooner. So pruning is a way to answer `tally`, and not another algorithm.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from suremeans.backends.protocol import Assignment, Metric, Resident
 from suremeans.util.errors import TOO_LARGE
@@ -19,9 +18,11 @@ from suremeans.util.types import Floats, Integers, Labels
 from .kernels.assign import direct, exact
 from .kernels.assign.distances import measure_all
 from .metric import Euclidean
+from .octaves import octaves_of, rough_median
 from .pruners import BlockPruner, RowPruner
-from .rows import UNIT_WEIGHTS, Rows, dense_rows, numbered, read_only
+from .rows import UNIT_WEIGHTS, Rows, dense_rows, read_only
 from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
+from .sharing import numbered, numbered_runs
 from .tally import Tally
 
 _UNEVEN = 1e7  # a ratio of weights, at which a light row is lost in a float32 mean
@@ -141,28 +142,22 @@ class Shard:
 
     def median_of(self, squared: Floats) -> float:
         """The weighted median of the positive ones, to within a factor of two."""
-        return exact.rough_median(squared, self.weights, np.zeros(2048))
+        return rough_median(octaves_of(squared, self.weights, self.threads))
 
     def measure(self, centers: Floats, labels: Labels) -> tuple[Floats, float]:
         """Each row's squared distance to its labelled centre, and their weighted sum."""
-        prepared, squared = self.screens.exact(centers), np.empty(len(labels))
+        rows, squared, cost = self.rows, np.empty(len(labels)), 0.0
+        state = self.screens.exact(centers), labels, self.weights, squared
+        for ids in numbered_runs(len(labels), self.threads):
+            spans = rows.cut(len(ids), exact_nanoseconds(rows))
+            costs = rows.share(self.threads, exact.measure_labelled, spans, ids, *state)
+            cost += sum(costs.tolist())
+        return squared, cost
 
-        def task(start: int, stop: int) -> float:
-            ids, part = numbered(start, stop), slice(start, stop)
-            block, at = self.rows.read(ids)
-            return exact.measure_labelled(
-                block, at, prepared, labels[part], self.weights[part], squared[part]
-            )
-
-        costs = self.threads.map(task, self.screens.spans(exact_nanoseconds(self.rows)))
-        return squared, sum(costs)
-
-    def tally(self, centers: Floats, lists: tuple[NDArray[Any], ...] = ()) -> Tally:
-        """`lists` are arrays to fill with each row's nearest centres and their rough distances."""
-        if self._memo is None or len(self._memo.centers) != len(centers) or lists:
+    def tally(self, centers: Floats) -> Tally:
+        if self._memo is None or len(self._memo.centers) != len(centers):
             self.forget_bounds()  # first, so that old and new bounds are never held together
-            pruner = RowPruner(self.screens, Lookup(self.screens, centers), *lists)
-            self._memo = _Memo(centers, pruner)
+            self._memo = _Memo(centers, RowPruner(self.screens, Lookup(self.screens, centers)))
         return self.tally_labels(self._follow(self._memo, centers).pruner.labels, len(centers))
 
     def tally_labels(self, labels: Labels, k: int) -> Tally:

@@ -11,8 +11,9 @@ from suremeans.util.types import Floats, Integers
 
 from .coverage import draw_rows
 from .draws import stratified
-from .rows import SparseRows, dense_rows, numbered
+from .rows import SparseRows, dense_rows
 from .shard import Shard
+from .sharing import numbered
 
 
 class ShardSubsets:

@@ -1,17 +1,21 @@
 """The weight and the weighted sum of each cluster, updated from the rows that changed."""
 
-from functools import partial
-
 import numpy as np
 
-from suremeans.util.threads import Threads, spans
+from suremeans.util.threads import Threads
 from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import sums
+from .kernels.compiler.packets import Span
 from .rows import Rows
+from .sharing import closed_up, cut, cut_evenly, share, translated
 
-_LEAST_NANOSECONDS = 50_000  # of work that repays a part of its own
-_BATCH_NANOSECONDS = 50_000_000
+_LEAST_NANOSECONDS = 25_000  # of work that repays a part of its own
+_PER_VALUE = 12  # nanoseconds more for each value in that part's sums
+_BATCH_NANOSECONDS = 200_000_000
+_MANY_PARTS, _MOST_PARTS, _MOST_VALUES = 8, 64, 1 << 17  # in all parts, if there are more than many
+_APART = 8  # unused clusters after each part, so that two parts share no cache line
+_PER_ROW = 4  # nanoseconds that a thread takes to pass over a row of another's clusters
 
 
 class Sums:
@@ -27,17 +31,14 @@ class Sums:
         return self._totals[:, sums.WEIGHT] + self._totals[:, sums.WEIGHT_LOW]
 
     def add(self, other: Sums) -> None:
-        sums.merge(self._sums, self._totals, other._sums, other._totals)
+        more = other._sums[None], other._totals[None]
+        sums.merge(Span(0, len(self._sums)), self._sums, self._totals, *more)
 
     def divided(self, centers: Floats, threads: Threads) -> Floats:
         """Each cluster's mean in the centres' type. An empty cluster keeps its centre."""
         means = np.empty_like(centers)
-        threads.map(
-            lambda first, last: sums.take_means(
-                self._sums, self._totals, centers, first, last, means
-            ),
-            spans(len(centers), 0.7 * centers.shape[1]),
-        )
+        spans = cut(len(centers), 0.7 * centers.shape[1])
+        share(threads, sums.take_means, spans, self._sums, self._totals, centers, means)
         return means
 
 
@@ -67,48 +68,44 @@ class Tally(Sums):
             self.update(labels)
 
     def renumber(self, order: Integers, new_label: Labels) -> None:
-        self._counted = new_label.take(self._counted)
+        self._counted = translated(self._counted, new_label, self._threads)
         self._sums, self._totals = self._sums[order], self._totals[order]
 
     def _move_changed(self, labels: Labels) -> None:
-        changed = np.empty(len(labels), np.uint32)
-        changed = changed[: sums.list_changes(self._counted, labels, changed)]
+        changed, spans = np.empty(len(labels), np.uint32), cut(len(labels), 0.4, 64)
+        counts = share(self._threads, sums.list_changes, spans, self._counted, labels, changed)
+        changed, size = closed_up(changed, spans, counts), self._sums.size
+        most_parts = min(max(_MOST_VALUES // size, _MANY_PARTS), _MOST_PARTS)
         batch = int(_BATCH_NANOSECONDS / self._row_nanoseconds) + 1
         for start in range(0, len(changed), batch):
             ids = changed[start : start + batch]
             work = len(ids) * self._row_nanoseconds
-            is_wide = self._rows.is_sparse and 2 * _LEAST_NANOSECONDS < work < 16 * self._sums.size
-            (self._move_by_cluster if is_wide else self._move)(ids, labels)
+            # Neither way of cutting the work lets the number of threads change the sums.
+            parts = int(min(work / (_LEAST_NANOSECONDS + _PER_VALUE * size), most_parts))
+            groups = min(work / _LEAST_NANOSECONDS, self._row_nanoseconds / _PER_ROW, self.k / 2)
+            if groups > 2 * max(parts, 1):
+                self._move_by_cluster(ids, labels, int(min(groups, self._threads.count)))
+            else:
+                self._move_in_parts(ids, labels, max(parts, 1))
 
-    def _move_by_cluster(self, ids: Integers, labels: Labels) -> None:
+    def _move_by_cluster(self, ids: Integers, labels: Labels, groups: int) -> None:
         """For sums so wide that a copy of them for each part would cost more than it saves."""
+        state = self._row_weights, self._counted, labels, self._sums[None], self._totals[None]
         for start in range(0, len(ids), self._rows.most_per_read):
-            part = ids[start : start + self._rows.most_per_read]
-            changes = *self._rows.read(part), part, self._row_weights, self._counted, labels
-            size = -(-self.k // (4 * self._threads.count))
-            self._threads.map(
-                partial(sums.move_rows, *changes, self._sums, self._totals),
-                [(first, min(first + size, self.k)) for first in range(0, self.k, size)],
-            )
-            self._counted[part] = labels[part]
+            some, spans = ids[start : start + self._rows.most_per_read], cut_evenly(self.k, groups)
+            share(self._threads, sums.move_rows, spans, *self._rows.read(some), some, *state, True)
+            self._counted[some] = labels[some]
 
-    def _move(self, ids: Integers, labels: Labels) -> None:
-        """Many rows are summed in parts, whose number does not depend on the threads."""
-
-        def task(start: int, stop: int) -> Sums:
-            total = Sums.of_nothing(self.k, self._rows.shape[1]) if start else self
-            into = total._sums, total._totals
-            for first in range(start, stop, self._rows.most_per_read):
-                part = ids[first : min(first + self._rows.most_per_read, stop)]
-                block, at = self._rows.read(part)
-                sums.move_rows(
-                    block, at, part, self._row_weights, self._counted, labels, *into, 0, self.k
-                )
-            return total
-
-        worthwhile = len(ids) * self._row_nanoseconds / (_LEAST_NANOSECONDS + 2 * self._sums.size)
-        count = 1 if worthwhile < 2 else 2 if worthwhile < 16 else 4 if worthwhile < 256 else 8
-        size = -(-len(ids) // count)
-        parts = [(start, min(start + size, len(ids))) for start in range(0, len(ids), size)]
-        for more in self._threads.map(task, parts)[1:]:
-            self.add(more)
+    def _move_in_parts(self, ids: Integers, labels: Labels, parts: int) -> None:
+        threads, whole = self._threads, (self._sums, self._totals)
+        into = [array[None] for array in whole]
+        if parts > 1:
+            into = [np.empty((parts, self.k + _APART, *array.shape[1:])) for array in whole]
+            share(threads, sums.clear, cut(parts, 0.3 * self._sums.size), *into)
+        state = self._row_weights, self._counted, labels, *into, False
+        for start in range(0, len(ids), batch := parts * self._rows.most_per_read):
+            some = ids[start : start + batch]
+            self._rows.share(threads, sums.move_rows, cut_evenly(len(some), parts), some, *state)
+        if parts > 1:
+            spans = cut(self.k, parts * (10 + self._sums.shape[2]))
+            share(threads, sums.merge, spans, *whole, *into)

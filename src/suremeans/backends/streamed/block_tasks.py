@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from suremeans.backends.cpu.build import shard_of
-from suremeans.backends.cpu.kernels.assign.exact import rough_median
+from suremeans.backends.cpu.octaves import octaves_of
 from suremeans.backends.cpu.rows import read_only
 from suremeans.backends.cpu.tally import Sums, Tally
 from suremeans.backends.protocol import Assignment, Clusters
@@ -44,14 +44,14 @@ class Counts(NamedTuple):
 
 
 def counts(centers: Floats, piece: Piece) -> Counts:
-    shard, octaves = piece.shard, np.zeros(2048)
+    shard = piece.shard
     nearest = shard.nearest(centers)
     if shard.is_on_device:
         weights = read_only(np.ascontiguousarray(shard.weights_of()))
         tally = _as_tally(shard.tally(centers), centers, shard.threads)
     else:
         weights, tally = shard.weights, shard.tally_labels(nearest.labels, len(centers))
-    rough_median(nearest.squared_distances, weights, octaves)
+    octaves = octaves_of(nearest.squared_distances, weights, shard.threads)
     return Counts(tally.without_rows(), nearest.cost, octaves)
 
 

@@ -10,8 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from suremeans.backends.cpu.build import METRICS, shard_of
-from suremeans.backends.cpu.kernels.assign.exact import rough_median
-from suremeans.backends.cpu.rows import UNIT_WEIGHTS
+from suremeans.backends.cpu.octaves import rough_median
 from suremeans.backends.cpu.shard import furthest_first
 from suremeans.backends.protocol import Assignment, OnDevice, Resident
 from suremeans.backends.streamed import block_tasks
@@ -90,7 +89,7 @@ class StreamedPoints:
     def _one_pass(self, centers: Floats) -> list[Floats]:
         ask = partial(block_tasks.counts, centers)
         sums, cost, octaves = self._stream.fold(ask, block_tasks.Counts.merged)
-        typical = rough_median(np.empty(0), UNIT_WEIGHTS, octaves.copy())
+        typical = rough_median(octaves)
         means = sums.divided(centers, self._stream.threads)
         return [sums.weights, means, np.array([cost, typical])]
 

@@ -1,6 +1,5 @@
 """Distances from direct differences in float64, which decide every label that is in doubt."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
+from ..compiler.packets import Span, packs
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 
@@ -209,8 +209,10 @@ def _measure_norm(centers: Array, j: Value, norms: Array) -> None:
 
 
 @kernel
-def measure_norms(centers: Any, norms: Any) -> None:
-    for j in range(len(centers)):
+def measure_norms(span: Span, centers: Any, norms: Any) -> None:
+    if packs(span):
+        return
+    for j in range(span.start, span.stop):
         _measure_norm(centers, j, norms)
 
 
@@ -222,42 +224,39 @@ def weight_of(weights: Any, row: int) -> Any:
 
 @kernel
 def measure_labelled(
-    rows: Any, at: Any, centers: Any, labels: Any, weights: Any, out: Any
+    span: Span, rows: Any, at: Any, ids: Any, centers: Any, labels: Any, weights: Any, out: Any
 ) -> float:
     """Write each row's squared distance to its labelled centre, and return the weighted sum."""
+    if packs(span):
+        return 0.0
     cost = 0.0
-    for p in range(len(at)):
-        out[p] = squared_distance(rows, at[p], centers, labels[p])
-        weight = weight_of(weights, p)
+    for p in range(np.uint64(span.start), np.uint64(span.stop)):
+        row = ids[p]
+        out[row] = squared_distance(rows, at[p], centers, labels[row])
+        weight = weight_of(weights, row)
         if weight > 0:
-            cost += weight * out[p]
+            cost += weight * out[row]
     return cost
 
 
 @kernel
-def measure_moves(before: Any, after: Any, out: Any) -> float:
+def measure_moves(span: Span, before: Any, after: Any, out: Any) -> float:
     """Write each centre's squared move, and return the sum."""
+    if packs(span):
+        return 0.0
     total = 0.0
-    for j in range(len(before)):
+    for j in range(span.start, span.stop):
         out[j] = squared_distance(before, j, after, j)
         total += out[j]
     return total
 
 
 @kernel
-def rough_median(distances: Any, weights: Any, octaves: Any) -> float:
-    """The median positive distance, rounded down to a power of two, or zero if there is none.
-
-    Their weights are added to `octaves`, a histogram with a bin for each float64 exponent.
-    """
-    for row in range(len(distances)):
+def count_octaves(span: Span, distances: Any, weights: Any, octaves: Any) -> None:
+    """Add the weights of positive distances to the span's histogram, by float64 exponent."""
+    if packs(span):
+        return
+    own = octaves[span.number]
+    for row in range(np.uint64(span.start), np.uint64(span.stop)):
         if distances[row] > 0:
-            octaves[np.float64(distances[row]).view(np.uint64) >> 52] += weight_of(weights, row)
-    below = total = 0.0
-    for octave in range(len(octaves)):
-        total += octaves[octave]
-    for octave in range(len(octaves)):
-        below += octaves[octave]
-        if below > total / 2:
-            return math.pow(2.0, octave - 1023.0)
-    return 0.0
+            own[np.float64(distances[row]).view(np.uint64) >> 52] += weight_of(weights, row)

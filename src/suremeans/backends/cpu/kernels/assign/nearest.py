@@ -6,10 +6,14 @@ the search to its caller: `list_centers` picks the centres for each block of `bl
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
+from ..compiler.packets import Span, packs
+from ..compiler.scratch import own
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import is_nearer, prefetch_row, squared_distance
@@ -33,34 +37,53 @@ from .panel import (
 )
 
 DONE, NOT_FINITE, TOO_COARSE = range(3)
+_SEAT = 16  # entries from one seat's debt to the next, so that they share no cache line
+_MOST_DEBT, _MOST_CREDIT = 2 * PANEL, 8 * PANEL  # in rows
+
+
+class Patience(NamedTuple):
+    """How many rechecks a row may need, before a finer screen is worth a try."""
+
+    rechecks: Any
+    debts: Any  # how many more each seat has needed lately
+
+    @staticmethod
+    def of(rechecks: float, seats: int) -> Patience:
+        return Patience(rechecks, np.zeros(seats * _SEAT)) if rechecks < math.inf else ENDLESS
+
+
+ENDLESS = Patience(math.inf, np.empty(0))
 
 
 @kernel
 def search(
+    span: Span,
     rows: Any,
     at: Any,
     ids: Any,
     centers: Any,
     screen: Any,
-    panel: Any,
+    panels: Any,
     labels: Any,
     recorder: Any,
-    patience: float,
+    patience: Patience,
 ) -> int:
-    """Label rows `ids`, which lie in `rows` at positions `at`.
+    """Label a span of rows `ids`, which lie in `rows` at positions `at`. It has whole panels.
 
-    Gives up with TOO_COARSE when rows need more than `patience` rechecks each, so that the caller
-    can try a finer screen. NOT_FINITE says that some distance overflowed or was NaN; all finite
-    rows are still labelled correctly.
+    Gives up with TOO_COARSE when its patience runs out, so that the caller can try a finer screen.
+    NOT_FINITE says that some distance overflowed or was NaN; all finite rows are still labelled
+    correctly.
     """
-    status, rechecks, exact = DONE, 0, panel.exact
-    for block in range(0, len(ids), recorder.block_rows):
-        if rechecks > patience * (block + 2 * PANEL):
+    if packs(span):
+        return DONE
+    panel, (allowed, debts), seat = own(panels, span.seat), patience, span.seat * _SEAT
+    status, exact = DONE, panel.exact
+    for block in range(span.start, span.stop, recorder.block_rows):
+        if len(debts) and debts[seat] > allowed * _MOST_DEBT:
             return TOO_COARSE
-        n_listed = _list_centers(recorder, screen, ids, block, labels, panel)
-        if n_listed == 0:
-            continue
-        for first in range(block, min(block + recorder.block_rows, len(ids)), PANEL):
+        n_listed, rechecks = _list_centers(recorder, screen, ids, block, labels, panel), 0
+        stop = min(block + recorder.block_rows, span.stop)
+        for first in range(block, stop if n_listed else block, PANEL):
             lanes = doubtful = _rank(recorder, screen, rows, at, ids, first, panel, n_listed)
             while lanes:
                 lane = v.lowest_bit(lanes)
@@ -80,6 +103,9 @@ def search(
                 rechecks += _decide(rows, at, first, centers, panel, n_hits, doubtful)
                 _tighten(screen, panel, doubtful)
             _record(recorder, screen, ids, first, labels, panel, n_listed)
+        if len(debts):
+            debt = debts[seat] + rechecks - allowed * (stop - block)
+            debts[seat] = max(debt, -allowed * _MOST_CREDIT)
     return status
 
 

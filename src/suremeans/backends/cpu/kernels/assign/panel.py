@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..compiler import vector as v
+from ..compiler.scratch import Copies, aligned, copies_of
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value
 
@@ -57,20 +58,6 @@ SLACK, UPPER, LOWER = range(3)
 GUESS, BEST, SECOND = range(3)
 
 
-def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
-    """An empty array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    buffer = np.empty(size + 64, np.uint8)
-    start = -buffer.ctypes.data % 64
-    return buffer[start : start + size].view(dtype).reshape(shape)
-
-
-def zeroed(shape: tuple[int, ...], dtype: Any) -> Any:
-    array = aligned(shape, dtype)
-    array.fill(0)
-    return array
-
-
 def _new_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
     return Panel(
         aligned((stage,), dtype),
@@ -88,6 +75,7 @@ def _new_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.panel = functools.lru_cache(maxsize=2)(_new_panel)
+        self.copies = Copies(None)
 
 
 _scratch = _Scratch()
@@ -96,6 +84,15 @@ _scratch = _Scratch()
 def thread_panel(stage: int, columns: int, k: int, dtype: Any) -> Panel:
     """The calling thread's panel, with room for at least k centres."""
     return _scratch.panel(stage, columns, max(k, 256), dtype)
+
+
+def panels_for(panel: Panel, seats: int) -> Copies:
+    """For a shared kernel. The calling thread keeps the last ones."""
+    if seats == 1:
+        return Copies(panel)
+    if _scratch.copies.original is not panel or len(_scratch.copies.room) < seats:
+        _scratch.copies = copies_of(panel, seats)
+    return _scratch.copies
 
 
 class Incoming(NamedTuple):

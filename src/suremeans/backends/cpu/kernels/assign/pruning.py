@@ -19,6 +19,7 @@ import numpy as np
 from ..compiler import lists
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
 from ..compiler.vector import Array, Cell, Value, emitted
 from .panel import (
     BEST,
@@ -54,8 +55,6 @@ def keep_least(keys: list[Cell], key: Value) -> None:
 class RowBounds(NamedTuple):
     bounds: Any  # upper and lower for each row; empty to keep none
     near: Any = np.empty((0, 0), np.int32)  # if not empty: each row's nearest centres, in order
-    lengths: Any = np.empty((0, 0), np.float32)  # and roughly how far they are
-    discounts: Any = np.empty(0, np.float32)  # by centre: scales squared distances for that order
     block_rows: Any = PANEL
 
     def list_centers(self, k: Value, *_: Any) -> Value:
@@ -72,24 +71,20 @@ class RowBounds(NamedTuple):
             self._record_near(screen, ids, first, panel, n_listed)
 
     def _record_near(self, screen: Any, ids: Array, first: Value, panel: Panel, k: Value) -> None:
-        """List each row's own centre, and then the others with the least discounted scores."""
+        """List each row's own centre, and then the others with the least scores."""
         own = panel.labels.load((BEST, 0), PANEL)
         low_bits = index_mask(k, v.I32)
         keys = [Cell(v.constant(0x7FFFFFFF, v.I32, PANEL)) for _ in range(NEAR - 1)]
         for j, score in stored_scores(panel, k):
-            discounted = v.minimum(score, 1e38) * self.discounts[j]
-            key = discounted.view(v.I32) & ~low_bits | panel.every[j]
+            key = v.minimum(score, 1e38).view(v.I32) & ~low_bits | panel.every[j]
             keep_least(keys, v.where(own.equals(panel.every[j]), 0x7FFFFFFF, key))
         for slot, kept in enumerate(keys):
-            panel.scores[slot, 0] = kept.value.view(v.F32)
-            panel.scores[slot + NEAR, 0] = (kept.value & low_bits).view(v.F32)
+            panel.scores[slot, 0] = (kept.value & low_bits).view(v.F32)
         for lane in v.loop(0, rows_in_panel(ids, first)):
             row = ids[first + lane]
             self.near[row, 0] = panel.labels[BEST, lane]
-            self.lengths[row, 0] = panel.bounds[UPPER, lane]
             for rank in v.loop(1, self.near.shape[1]):
-                self.near[row, rank] = j = panel.scores[rank - 1 + NEAR, lane].view(v.I32)
-                self.lengths[row, rank] = v.sqrt(panel.scores[rank - 1, lane] / self.discounts[j])
+                self.near[row, rank] = panel.scores[rank - 1, lane].view(v.I32)
 
 
 class BlockMargins(NamedTuple):
@@ -185,18 +180,9 @@ def _loosen(labels: Array, bounds: Array, drift_table: Array, start: Value, ids:
 
 
 @kernel
-def loosen(labels: Any, bounds: Any, drift_table: Any, start: int, ids: Any) -> int:
-    """Loosen the bounds of len(ids) rows from `start`, and list those that need a search."""
-    return int(_loosen(labels, bounds, drift_table, start, ids))
-
-
-@kernel
-def sort_by_label(labels: Any, starts: Any, out: Any) -> None:
-    """A counting sort of the row numbers. `starts` has a zero for each label, and one more."""
-    for row in range(len(labels)):
-        starts[labels[row] + 1] += 1
-    for label in range(1, len(starts)):
-        starts[label] += starts[label - 1]
-    for row in range(len(labels)):
-        out[starts[labels[row]]] = row
-        starts[labels[row]] += 1
+def loosen(span: Span, labels: Any, bounds: Any, drift_table: Any, first: int, ids: Any) -> int:
+    """Loosen the bounds of a span of the rows from `first`, and list those that need a search."""
+    if packs(span):
+        return 0
+    listed = ids[span.start : span.stop]
+    return int(_loosen(labels, bounds, drift_table, first + span.start, listed))

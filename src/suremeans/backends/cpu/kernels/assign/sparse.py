@@ -7,6 +7,8 @@ import numpy as np
 
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
+from ..compiler.scratch import aligned, zeroed
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import EPSILON, NormedCenters
@@ -18,13 +20,11 @@ from .panel import (
     Incoming,
     Panel,
     Scores,
-    aligned,
     fill_columns,
     in_lane,
     slack_for,
     thread_panel,
     transposed,
-    zeroed,
 )
 
 _LANES = TARGET.lanes
@@ -111,9 +111,11 @@ def _transpose_centers(centers: Array, start: Value, stop: Value, table: Array) 
 
 
 @kernel
-def fill_table(centers: Any, start: int, stop: int, table: Any) -> None:
-    for column in range(start, stop, 256):
-        _transpose_centers(centers, column, min(column + 256, stop), table)
+def fill_table(span: Span, centers: Any, table: Any) -> None:
+    if packs(span):
+        return
+    for column in range(span.start, span.stop, 256):
+        _transpose_centers(centers, column, min(column + 256, span.stop), table)
 
 
 def sparse_screen(centers: NormedCenters, dtype: Any) -> SparseScreen:

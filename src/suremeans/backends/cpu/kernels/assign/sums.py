@@ -7,9 +7,12 @@ mean of identical rows is that row.
 
 from typing import Any
 
+import numpy as np
+
 from ..compiler import lists
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
 from ..compiler.vector import Array, Cell, Value, emitted
 from .exact import WIDTHS, entries, prefetch_row, two_sum, weight_of
 
@@ -50,6 +53,16 @@ def _add_totals(
     totals[MAGNITUDE] += magnitude
 
 
+@kernel
+def _next_move(ids: Any, p: int, stop: int, counted: Any, labels: Any, some: Span) -> int:
+    """From `p` on, the first row that leaves or joins one of some clusters."""
+    while p < stop and not (
+        some.start <= counted[ids[p]] < some.stop or some.start <= labels[ids[p]] < some.stop
+    ):
+        p += 1
+    return p
+
+
 @emitted()
 def _prefetch_labels(before: Array, after: Array, row: Value) -> None:
     before.prefetch_entry(row)
@@ -58,6 +71,7 @@ def _prefetch_labels(before: Array, after: Array, row: Value) -> None:
 
 @kernel
 def move_rows(
+    span: Span,
     rows: Any,
     at: Any,
     ids: Any,
@@ -66,25 +80,36 @@ def move_rows(
     labels: Any,
     sums: Any,
     totals: Any,
-    first: int,
-    last: int,
+    by_cluster: bool,
 ) -> None:
     """Take each row out of the cluster it was counted in, if any, and add it to its label's.
 
-    Only clusters first..last are touched. If that is all of them, `counted` is brought up to date.
+    A span of rows has its own part of the sums, and brings `counted` up to date. A span of
+    clusters, if the job is cut `by_cluster`, uses the first part and leaves `counted` alone.
     """
-    for p in range(len(ids)):
-        ahead = min(p + _AHEAD, len(ids) - 1)
+    if packs(span):
+        return
+    some, part, p, stop = Span(0, sums.shape[1], 0, 0, 0), span.number, span.start, span.stop
+    if by_cluster:
+        some, part, stop = span, 0, len(ids)
+        p = _next_move(ids, 0, stop, counted, labels, some)
+    own_sums, own_totals = sums[part], totals[part]
+    while p < stop:
+        following, ahead = p + 1, min(p + _AHEAD, stop - 1)
+        if by_cluster:
+            following = _next_move(ids, following, stop, counted, labels, some)
+            ahead = min(following, stop - 1)
         prefetch_row(rows, at[ahead])
         _prefetch_labels(counted, labels, ids[ahead])
         row = ids[p]
         weight = weight_of(weights, row)
-        for side in range(0 if counted[row] >= 0 else 1, 2 if weight > 0 else 0):
+        for side in range(2 if weight > 0 else 0):
             j = labels[row] if side else counted[row]
-            if first <= j < last:
-                _add_row(rows, at[p], weight if side else -weight, sums, totals, j)
-        if last - first == len(totals):
+            if some.start <= j < some.stop:
+                _add_row(rows, at[p], weight if side else -weight, own_sums, own_totals, j)
+        if not by_cluster:
             counted[row] = labels[row]
+        p = following
 
 
 @emitted()
@@ -96,23 +121,41 @@ def _merge(sums: Array, totals: Array, more_sums: Array, more_totals: Array, j: 
 
 
 @kernel
-def merge(sums: Any, totals: Any, more_sums: Any, more_totals: Any) -> None:
-    for j in range(len(sums)):
-        _merge(sums, totals, more_sums, more_totals, j)
+def merge(span: Span, sums: Any, totals: Any, more_sums: Any, more_totals: Any) -> None:
+    """Add several parts to a span of the clusters, in order."""
+    if packs(span):
+        return
+    for part in range(len(more_sums)):
+        for j in range(span.start, span.stop):
+            _merge(sums, totals, more_sums[part], more_totals[part], j)
+
+
+@kernel
+def clear(span: Span, sums: Any, totals: Any) -> None:
+    """A span of the parts."""
+    if packs(span):
+        return
+    for at in range(span.start * sums[0].size, span.stop * sums[0].size):
+        sums.flat[np.uint64(at)] = 0.0
+    for at in range(span.start * totals[0].size, span.stop * totals[0].size):
+        totals.flat[np.uint64(at)] = 0.0
 
 
 @emitted(int)
-def _list_changes(before: Array, after: Array, ids: Array) -> Value:
+def _list_changes(before: Array, after: Array, first: Value, ids: Array) -> Value:
     count = Cell(v.constant(0))
-    for row, lanes in v.sweep(ids.shape[0], lists.WIDTHS):
+    for offset, lanes in v.sweep(ids.shape[0], lists.WIDTHS):
+        row = first + offset
         lists.append(~before.load(row, lanes).equals(after.load(row, lanes)), row, ids, count)
     return count.value
 
 
 @kernel
-def list_changes(before: Any, after: Any, ids: Any) -> int:
+def list_changes(span: Span, before: Any, after: Any, ids: Any) -> int:
     """List the rows whose label has changed."""
-    return int(_list_changes(before, after, ids))
+    if packs(span):
+        return 0
+    return int(_list_changes(before, after, span.start, ids[span.start : span.stop]))
 
 
 @kernel
@@ -139,9 +182,11 @@ def _divide(sums: Array, totals: Array, j: Value, out: Array) -> None:
 
 
 @kernel
-def take_means(sums: Any, totals: Any, centers: Any, first: int, last: int, out: Any) -> None:
-    """Write the means of clusters first..last. An empty cluster keeps its centre."""
-    for j in range(first, last):
+def take_means(span: Span, sums: Any, totals: Any, centers: Any, out: Any) -> None:
+    """An empty cluster keeps its centre."""
+    if packs(span):
+        return
+    for j in range(span.start, span.stop):
         if totals[j, WEIGHT] > 0:
             _divide(sums, totals, j, out)
         else:

@@ -297,6 +297,12 @@ def array_at(address: Value, kind: Any) -> Array:
     return Array(_builder.get().inttoptr(address.raw, kind.as_pointer()), kind, [constant(1)])
 
 
+def move_bytes(entries: Array, target: Value, source: Value, size: Value) -> None:
+    """Within one array of bytes. The two stretches may overlap."""
+    to, start = (entries._address(at, 1) for at in (target, source))
+    cgutils.raw_memmove(_builder.get(), to, start, size.raw, 1)
+
+
 def table_of(content: bytes) -> Array:
     """Constant bytes, stored with the kernel."""
     module, text = _builder.get().module, cgutils.make_bytearray(content)

@@ -8,6 +8,8 @@ from ..assign.direct import tile_of
 from ..assign.panel import PANEL
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
+from ..compiler.scratch import own
 from ..compiler.vector import Array, Cell, Value, emitted
 from .chance import uniform
 from .merging import merge_some
@@ -93,19 +95,20 @@ def _copy(source: Array, i: Value, target: Array, j: Value) -> None:
 
 @kernel
 def breed(
+    span: Span,
     table: Any,
     parents: Any,
     recipes: Any,
     to_beat: float,
-    clusters: Any,
-    pairs: Any,
-    cover: Any,
+    scratch: Any,
     children: Any,
     costs: Any,
 ) -> int:
     """Write each recipe's centres and cost. Returns the work, in passes over the rows."""
-    k, passes = children.shape[1], 0
-    for child in range(len(recipes)):
+    if packs(span):
+        return 0
+    (clusters, pairs, cover), k, passes = own(scratch, span.seat), children.shape[1], 0
+    for child in range(span.start, span.stop):
         cover.state[0], count = recipes[child, SEED], 0
         for side in (FIRST, SECOND):
             parent = recipes[child, side]

@@ -2,10 +2,13 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..assign.exact import weight_of
 from ..assign.panel import PANEL, Panel
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
 from ..compiler.vector import Array, Value
 
 
@@ -34,24 +37,31 @@ class OwnSeeds(NamedTuple):
 
 
 @kernel
-def add_up(labels: Any, squared: Any, weights: Any, start: int, stop: int, totals: Any) -> None:
-    """Each cell's weight and cost."""
-    for row in range(start, stop):
-        weight = weight_of(weights, row)
+def add_up(span: Span, labels: Any, squared: Any, weights: Any, totals: Any) -> None:
+    """Each cell's weight and cost, in the span's part of `totals`."""
+    if packs(span):
+        return
+    own = totals[span.number]
+    for row in range(np.uint64(span.start), np.uint64(span.stop)):
+        cell, weight = np.uint32(labels[row]), weight_of(weights, row)
         if weight > 0:
-            totals[labels[row], 0] += weight
-            totals[labels[row], 1] += weight * squared[row]
+            own[cell, 0] += weight
+            own[cell, 1] += weight * squared[row]
 
 
 @kernel
-def draw_seeds(labels: Any, squared: Any, weights: Any, rates: Any, dues: Any, seeds: Any) -> int:
+def draw_seeds(
+    span: Span, labels: Any, squared: Any, weights: Any, rates: Any, dues: Any, seeds: Any
+) -> int:
     """Each row adds to what its cell is due, by its weight and its cost. At one, it is a seed."""
-    count = 0
-    for row in range(len(labels)):
-        cell, weight = labels[row], weight_of(weights, row)
+    if packs(span):
+        return 0
+    own, count = dues[span.number], 0
+    for row in range(np.uint64(span.start), np.uint64(span.stop)):
+        cell, weight = np.uint32(labels[row]), weight_of(weights, row)
         if weight > 0:
-            dues[cell] += min(weight * (rates[cell, 0] + rates[cell, 1] * squared[row]), 1.0)
-            if dues[cell] >= 1 and count < len(seeds):
-                dues[cell], seeds[count] = dues[cell] - 1, row
+            own[cell] += min(weight * (rates[cell, 0] + rates[cell, 1] * squared[row]), 1.0)
+            if own[cell] >= 1:
+                own[cell], seeds[span.start + count] = own[cell] - 1, row
                 count += 1
     return count

@@ -14,6 +14,8 @@ from ..assign.panel import PANEL, Incoming, Panel
 from ..assign.pruning import keep_least
 from ..compiler import vector as v
 from ..compiler.decorators import inlined, kernel
+from ..compiler.packets import Span, packs
+from ..compiler.scratch import own as own_copy
 from ..compiler.vector import Array, Cell, Value, emitted
 from .moves import move_cost
 
@@ -116,29 +118,33 @@ def _gather_lists(ids: Any, first: int, lists: Any, clusters: Any, panel: Any) -
 
 @kernel
 def choose(
+    span: Span,
     rows: Any,
     at: Any,
     ids: Any,
     weights: Any,
     screen: Any,
-    panel: Any,
-    best: Any,
+    scratch: Any,
     clusters: Any,
     choices: Any,
     everyone: Any,
     heat: float,
     moves: Any,
+    places: Any,
 ) -> int:
     """Give each row the cheaper of its two best clusters. Its own seems dearer by `heat`.
 
     The rows meet `everyone`, or if that is empty, those on their lists. Each row that moves gets a
-    line in `moves`: its number, the cluster that it leaves and the one that it joins. Returns how
-    many did.
+    column in `moves`, from the span's place there on: its number, the cluster that it leaves and
+    the one that it joins. Returns how many did. The span has whole panels.
     """
-    lists, moved = choices.lists, 0
+    if packs(span):
+        return 0
+    (panel, best, _), lists = own_copy(scratch, span.seat), choices.lists
+    moved = offset = places[span.number, 0]
     rescale = screen.scale * screen.scale if clusters.is_spherical else 1.0
     unscale = 1 / rescale
-    for first in range(0, len(ids), PANEL):
+    for first in range(span.start, span.stop, PANEL):
         for p in range(first + PANEL, min(first + 2 * PANEL, len(ids))):
             _prefetch(choices, ids[p])
         met, count = everyone, len(everyone)
@@ -164,39 +170,72 @@ def choose(
                 chosen, other, least, second = other, chosen, second, least
             lists[row, 0], lists[row, 1] = chosen, other
             choices.costs[row, 0], choices.costs[row, 1] = weight * least, weight * (second - least)
-            moves[moved, 0], moves[moved, 1], moves[moved, 2] = row, own, chosen
+            moves[0, moved], moves[1, moved], moves[2, moved] = row, own, chosen
             moved += chosen != own
-    return moved
+    return int(moved - offset)
 
 
 @kernel
-def appraise(choices: Any, sums: Any, second_choices: Any) -> None:
-    """Add up each cluster's cost and that of closing it, and note one row's second choice."""
-    for row in range(len(choices.lists)):
-        j = choices.lists[row, 0]
-        if j != UNPLACED:
-            sums[0, j] += choices.costs[row, 0]
-            sums[1, j] += choices.costs[row, 1] if choices.costs[row, 1] > 0 else 0
-            second_choices[j] = choices.lists[row, 1]
+def appraise(span: Span, choices: Any, sums: Any) -> None:
+    """In the span's part of `sums`, add up each cluster's cost and that of closing it.
+
+    The third column notes one row's second choice, plus one.
+    """
+    if packs(span):
+        return
+    own = sums[span.number]
+    for row in range(np.uint64(span.start), np.uint64(span.stop)):
+        if choices.lists[row, 0] != UNPLACED:
+            j, loss = np.uint32(choices.lists[row, 0]), choices.costs[row, 1]
+            own[j, 0] += choices.costs[row, 0]
+            own[j, 1] += loss if loss > 0 else 0
+            own[j, 2] = choices.lists[row, 1] + 1
 
 
 @kernel
-def add_far_costs(choices: Any, weights: Any, limits: Any, sums: Any) -> None:
+def gather_appraisals(sums: Any, totals: Any, second_choices: Any) -> None:
+    for part in range(len(sums)):
+        for j in range(len(second_choices)):
+            totals[0, j] += sums[part, j, 0]
+            totals[1, j] += sums[part, j, 1]
+            if sums[part, j, 2]:
+                second_choices[j] = sums[part, j, 2] - 1
+
+
+@kernel
+def add_far_costs(span: Span, choices: Any, weights: Any, limits: Any, sums: Any) -> None:
     """Of the rows that cost more than their cluster's limit for each unit of weight."""
-    for row in range(len(choices.lists)):
+    if packs(span):
+        return
+    for row in range(span.start, span.stop):
         j, cost = choices.lists[row, 0], choices.costs[row, 0]
         if j != UNPLACED and cost > limits[j] * weight_of(weights, row):
-            sums[j] += cost
+            sums[span.number, j] += cost
 
 
 @kernel
-def evict(choices: Any, start: int, is_open: Any, second_choices: Any, moves: Any) -> int:
+def weigh(span: Span, choices: Any, is_among: Any, masses: Any) -> None:
+    """Each row's cost, or if some clusters are marked, its square in those alone."""
+    if packs(span):
+        return
+    for row in range(span.start, span.stop):
+        cost = np.float64(choices.costs[row, 0]) if choices.costs[row, 0] < 1e38 else 1e38
+        masses[row] = cost * cost * is_among[choices.lists[row, 0]] if len(is_among) else cost
+
+
+@kernel
+def evict(
+    span: Span, choices: Any, first: int, is_open: Any, second_choices: Any, moves: Any
+) -> int:
     """Send the rows of closed clusters to the first open one that they list. See `choose`.
 
-    Rows that have lost their first or second choice are due for a visit.
+    The span counts from row `first`. Rows that have lost their first or second choice are due for
+    a visit.
     """
-    lists, moved = choices.lists, 0
-    for row in range(start, min(start + len(moves), len(lists))):
+    if packs(span):
+        return 0
+    lists, moved = choices.lists, span.start
+    for row in range(first + span.start, first + span.stop):
         own = lists[row, 0]
         if own != UNPLACED and not (is_open[own] and is_open[lists[row, 1]]):
             choices.costs[row, 1] = math.nan
@@ -205,9 +244,9 @@ def evict(choices: Any, start: int, is_open: Any, second_choices: Any, moves: An
             for slot in range(LISTED - 1, 0, -1):
                 target = lists[row, slot] if is_open[lists[row, slot]] else target
             lists[row, 0] = target
-            moves[moved, 0], moves[moved, 1], moves[moved, 2] = row, UNPLACED, target
+            moves[0, moved], moves[1, moved], moves[2, moved] = row, UNPLACED, target
             moved += 1
-    return moved
+    return moved - span.start
 
 
 @kernel
@@ -229,11 +268,24 @@ def mix(ids: Any, run: int, first: int, stride: int, out: Any) -> None:
 
 
 @kernel
-def list_due(ids: Any, choices: Any, most: float, due: Any, labels: Any) -> int:
-    """List the rows whose next cluster is dearer by at most this share, with their own."""
+def list_margins(ids: Any, choices: Any, margins: Any) -> int:
+    """By what share each row's next cluster is dearer, where that is known."""
     count = 0
     for at in range(len(ids)):
-        row = ids[at]
-        due[count], labels[count] = row, choices.lists[row, 0]
-        count += not choices.costs[row, 1] > most * choices.costs[row, 0]
+        cost, loss = choices.costs[ids[at], 0], choices.costs[ids[at], 1]
+        margins[count] = abs(loss) / cost
+        count += cost > 0 and not math.isnan(loss)
     return count
+
+
+@kernel
+def list_due(span: Span, ids: Any, choices: Any, most: float, due: Any) -> int:
+    """List the rows whose next cluster is dearer by at most this share, with their own."""
+    if packs(span):
+        return 0
+    count = span.start
+    for at in range(span.start, span.stop):
+        row = ids[at]
+        due[0, count], due[1, count] = row, choices.lists[row, 0]
+        count += not choices.costs[row, 1] > most * choices.costs[row, 0]
+    return count - span.start

@@ -6,6 +6,8 @@ from ..assign.exact import WIDTHS, Csr, entries, prefetch_row, sum_of_squares, w
 from ..assign.panel import PANEL, Incoming, Panel, Scores
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
+from ..compiler.scratch import own
 from ..compiler.vector import Array, Cell, Value, emitted
 from .choosing import Clusters
 
@@ -94,47 +96,49 @@ def _refresh(
 
 
 @kernel
-def _next_move(moves: Any, p: int, first: int, last: int) -> int:
-    while p < len(moves) and not (first <= moves[p, 1] < last or first <= moves[p, 2] < last):
+def _next_move(moves: Any, p: int, stop: int, first: int, last: int) -> int:
+    while p < stop and not (first <= moves[1, p] < last or first <= moves[2, p] < last):
         p += 1
     return p
 
 
 @kernel
 def follow(
+    span: Span,
     rows: Any,
     at: Any,
     moves: Any,
+    extent: Any,
     weights: Any,
     sums: Any,
     screen: Any,
-    panel: Any,
-    center: Any,
+    scratch: Any,
     clusters: Any,
     pace: tuple[float, float],
-    refreshes: bool,
-    first: int,
-    last: int,
 ) -> None:
-    """Make the moves in clusters first..last, and if it `refreshes`, move their centres.
+    """Make some of the moves in a span of the clusters, and after the last, move their centres.
 
-    `pace` is the momentum, and the share of the way that each trail moves to its mean. `center` is
-    scratch space. An empty cluster keeps its centre.
+    `extent` says where these moves start and stop, and where all do. `pace` is the momentum, and
+    the share of the way that each trail moves to its mean. An empty cluster keeps its centre.
     """
-    p = _next_move(moves, 0, first, last)
-    while p < len(moves):
-        ahead = _next_move(moves, p + 1, first, last)
-        prefetch_row(rows, at[min(ahead, len(moves) - 1)])
+    if packs(span):
+        return
+    (panel, _, center), first, last = own(scratch, span.seat), span.start, span.stop
+    stop, is_last = extent[1], extent[1] == extent[2]
+    p = _next_move(moves, extent[0], stop, first, last)
+    while p < stop:
+        ahead = _next_move(moves, p + 1, stop, first, last)
+        prefetch_row(rows, at[min(ahead, stop - 1)])
         for side in range(2):
-            j = moves[p, 1 + side]
+            j = moves[1 + side, p]
             if first <= j < last:
-                weight = weight_of(weights, moves[p, 0]) * clusters.unit * (2 * side - 1)
+                weight = weight_of(weights, moves[0, p]) * clusters.unit * (2 * side - 1)
                 _add(sums, rows, at[p], weight, j)
                 clusters.weights[j] += weight
         p = ahead
-    for j in range(first, last):
-        if refreshes and clusters.discounts[j] <= 1:
+    for cluster in range(first, last if is_last else first):
+        if clusters.discounts[cluster] <= 1:
             size = 1.0
-            if clusters.weights[j] > LEAST_WEIGHT:
-                size = max(size, _refresh(sums, j, clusters, screen, panel, pace, center))
-            clusters.sizes[j], clusters.discounts[j] = size, size / (size + 1)
+            if clusters.weights[cluster] > LEAST_WEIGHT:
+                size = max(size, _refresh(sums, cluster, clusters, screen, panel, pace, center))
+            clusters.sizes[cluster], clusters.discounts[cluster] = size, size / (size + 1)

@@ -15,6 +15,7 @@ from ..assign.panel import PANEL, SLACK, Incoming, Panel, in_lane, lanes_in_use,
 from ..compiler import lists
 from ..compiler import vector as v
 from ..compiler.decorators import kernel
+from ..compiler.packets import Span, packs
 from ..compiler.target import TARGET
 from ..compiler.vector import Array, Cell, Value, emitted
 
@@ -35,9 +36,11 @@ def _mass(distances: Array, weights: Array, first: Value) -> Value:
 
 
 @kernel
-def sum_masses(distances: Any, weights: Any, start: int, stop: int, masses: Any) -> None:
-    """Write the total mass of each of blocks start..stop."""
-    for block in range(start, stop):
+def sum_masses(span: Span, distances: Any, weights: Any, masses: Any) -> None:
+    """Write the total mass of each block."""
+    if packs(span):
+        return
+    for block in range(span.start, span.stop):
         masses[block] = _mass(distances, weights, block * BLOCK)
 
 

@@ -1,0 +1,164 @@
+"""Jobs that one kernel does, span by span, on threads that need no GIL: see `compiler/crew.py`."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from suremeans.util import threads as pool
+from suremeans.util.threads import Threads
+from suremeans.util.types import Integers, Labels
+
+from .kernels.assign import listing
+from .kernels.compiler import crew
+from .kernels.compiler.packets import PACKET_WORDS, RETURNS_FLOAT, Span
+from .kernels.compiler.scratch import zeroed
+
+type Spans = NDArray[np.int64]  # a start and a stop in each line
+
+# Nanoseconds of work in one span: enough to pay for claiming it, and little enough to balance the
+# threads. A job has more than one only if that pays for packing it.
+_SHORTEST, _LONGEST, _LEAST_SHARED = 8_000, 1_000_000, 32_000
+_USUAL_SPANS = 256
+_SPANS_PER_TURN = 32  # for each seat; Ctrl-C gets through between turns
+_NUMBERS = np.arange(1 << 16, dtype=np.uint32)  # not read-only, or kernels would compile twice
+_LONGEST_RUN = 1 << 20  # of row numbers that are written out at once
+
+
+def cut(count: int, nanoseconds_each: float, unit: int = 1, most_spans: float = np.inf) -> Spans:
+    """Spans of whole units that cover range(count).
+
+    The cuts ignore the number of threads, so sums over spans have the same bits on any number.
+    """
+    work = count * nanoseconds_each
+    if work < _LEAST_SHARED:
+        return cut_evenly(count, 1, unit)
+    pieces = max(min(work / _SHORTEST, _USUAL_SPANS), work / _LONGEST)
+    return cut_evenly(count, max(int(min(pieces, most_spans)), 1), unit)
+
+
+@functools.lru_cache(maxsize=64)
+def cut_evenly(count: int, pieces: int, unit: int = 1) -> Spans:
+    """At most so many. Never write to the result."""
+    spans = np.empty((max(min(pieces, -(-count // unit)), 1), 2), np.int64)
+    listing.write_cuts(count, unit, spans)
+    return spans
+
+
+class _Crew:
+    """The pool's threads that are watching the board, or on their way to it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.board = zeroed(crew.BOARD_SHAPE, np.int64)
+        self._signs, self._helpers, self._counting = self.board[crew.SIGNS], 0, threading.Lock()
+        self._signs[crew.YIELD] = crew.address_of_yield()
+
+    def call(self, helpers: int) -> None:
+        with self._counting:
+            self._signs[crew.IS_WANTED] = 1
+            self._signs[crew.CALLS] += 1
+            missing, self._helpers = helpers - self._helpers, max(helpers, self._helpers)
+            if missing > 0:
+                pool.enlist(self, missing, helpers)
+
+    def dismiss(self) -> None:
+        self._signs[crew.IS_WANTED] = 0
+
+    def help(self) -> None:
+        while True:
+            calls = crew.serve(self.board)
+            with self._counting:
+                # A call that came while this thread waited for the GIL has counted on it.
+                if calls == self._signs[crew.CALLS] or not self._signs[crew.IS_WANTED]:
+                    self._helpers -= 1
+                    return
+
+
+_crew = _Crew()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_crew.reset)
+
+
+def seats_for(threads: Threads, spans: Spans) -> int:
+    return 1 if len(spans) <= 1 else min(threads.count, len(spans), crew.MOST_SEATS)
+
+
+class Job:
+    """A call of kernel(span, *arguments), packed once to be run on any spans."""
+
+    def __init__(self, threads: Threads, kernel: Callable[..., Any], *arguments: Any) -> None:
+        self._threads, self._name = threads, kernel.__name__
+        self._packet, self._kept_alive = np.empty(PACKET_WORDS, np.int64), arguments
+        kernel(Span(0, 0, 0, 0, crew.address_of(self._packet)), *arguments)
+
+    def __call__(self, spans: Spans) -> Any:
+        """An array of what the kernel returns for each span."""
+        count, seats = len(spans), seats_for(self._threads, spans)
+        results = np.zeros(count, np.int64)
+        for first in range(0, count, turn := seats * _SPANS_PER_TURN):
+            if seats > 1:
+                _crew.call(seats - 1)
+            last = min(first + turn, count)
+            if crew.lead(_crew.board, self._packet, spans, first, last, seats, results):
+                raise RuntimeError(f"The kernel {self._name} failed.")
+        return results.view(np.float64) if self._packet[RETURNS_FLOAT] else results
+
+
+def share(threads: Threads, kernel: Callable[..., Any], spans: Spans, *arguments: Any) -> Any:
+    """A job that is run once."""
+    if len(spans) == 1:
+        return np.array([kernel(Span(*spans[0].tolist()), *arguments)])
+    return Job(threads, kernel, *arguments)(spans)
+
+
+def closed_up(entries: Any, spans: Spans, counts: Integers) -> Any:
+    """Each span has listed so many entries from its own start, in each line. Move them together."""
+    return entries[..., : listing.close_up(entries, spans, counts)]
+
+
+def translated(labels: Labels, new_label: Labels, threads: Threads) -> Labels:
+    out = np.empty_like(labels)
+    share(threads, listing.translate, cut(len(labels), 1), labels, new_label, out)
+    return out
+
+
+def by_label(
+    labels: Labels, k: int, threads: Threads, ids: Integers = _NUMBERS[:0], unit: int = 1
+) -> tuple[Integers, Integers]:
+    """The ids, or else the positions, in order of label, and where each label's run ends.
+
+    Each run's last entry is then repeated to fill a whole unit.
+    """
+    spans = cut(len(labels), 2, most_spans=len(labels) / (16 * k))
+    places, stops = np.zeros((len(spans), k + 32), np.uint32), np.empty(k, np.int64)
+    share(threads, listing.count_or_place, spans, labels, places, ids, _NUMBERS[:0])
+    order = np.empty(listing.plan_places(places, unit, stops), np.uint32)
+    share(threads, listing.count_or_place, spans, labels, places, ids, order)
+    listing.pad_runs(stops, unit, order)
+    return order, stops
+
+
+def numbered(start: int, stop: int) -> Integers:
+    """Never write to these. Short passes share them, since making them would take a twentieth."""
+    if stop <= len(_NUMBERS):
+        return _NUMBERS[start:stop]
+    return np.arange(start, stop, dtype=np.uint32)
+
+
+def numbered_runs(count: int, threads: Threads) -> Iterator[Integers]:
+    """The numbers up to `count`, in runs that each take the place of the one before."""
+    if count <= len(_NUMBERS):
+        yield _NUMBERS[:count]
+        return
+    ids = np.empty(min(count, _LONGEST_RUN), np.uint32)
+    for start in range(0, count, len(ids)):
+        run = ids[: count - start]
+        share(threads, listing.count_up, cut(len(run), 0.5), start, run)
+        yield run
