@@ -16,17 +16,18 @@ class Level(NamedTuple):
     steps: int  # of rough clusters
     full_steps: int  # of those, in which every row meets every centre
     breaths: int  # times that extra clusters are opened again, even if no fault shows
+    fault: float  # the share of the cost that faults must seem to add, to be worth mending
     last_gain: float  # the share of the cost that a Lloyd step must gain, or the descent ends
 
 
 LEVELS = {
-    1: Level(0.04, 1, 8, 0.3, 0.1, 2, 0, 0, 1.0),
-    2: Level(0.12, 1, 16, 0.45, 0.2, 3, 0, 0, 2e-3),
-    3: Level(0.35, 2, 24, 0.7, 0.3, 5, 1, 0, 3e-4),
-    4: Level(1, 3, 32, 1, 0.4, 7, 1, 0, 2.5e-5),
-    5: Level(3, 5, 48, 1.5, 0.5, 14, 3, 1, 6e-6),
-    6: Level(10, 8, 64, 2.2, 0.6, 32, 6, 2, 1.5e-6),
-    7: Level(25, 11, 96, 3.4, 0.7, 64, 12, 3, 4e-7),
-    8: Level(60, 16, 128, 5, 0.8, 128, 25, 4, 1e-7),
-    9: Level(140, 24, 192, 7.5, 1.0, 256, 50, 6, 2.5e-8),
+    1: Level(0.04, 1, 8, 0.3, 0.1, 2, 0, 0, 3e-3, 1.0),
+    2: Level(0.12, 1, 16, 0.45, 0.2, 3, 0, 0, 1.5e-3, 2e-3),
+    3: Level(0.35, 2, 24, 0.7, 0.3, 5, 1, 0, 6e-4, 3e-4),
+    4: Level(1, 3, 32, 1, 0.4, 7, 1, 0, 2e-4, 2.5e-5),
+    5: Level(3, 5, 48, 1.5, 0.5, 14, 3, 1, 5e-5, 6e-6),
+    6: Level(10, 8, 64, 2.2, 0.6, 32, 6, 2, 0, 1.5e-6),
+    7: Level(25, 11, 96, 3.4, 0.7, 64, 12, 3, 0, 4e-7),
+    8: Level(60, 16, 128, 5, 0.8, 128, 25, 4, 0, 1e-7),
+    9: Level(140, 24, 192, 7.5, 1.0, 256, 50, 6, 0, 2.5e-8),
 }

@@ -166,7 +166,7 @@ class Pruner:
                     max(_BREATH_STEPS, self._level.steps // 8), self._n, 0, is_stirred=False
                 )
             )
-            has_paid = self.cost < least * (1 - _GOOD_GAIN / k)
+            has_paid = self.cost < least * (1 - max(_GOOD_GAIN / k, self._level.fault))
             if self.cost < least:
                 best, least = clusters.means(dtype), self.cost
             if breath >= breaths and not has_paid:
@@ -185,6 +185,9 @@ class Pruner:
         # The share of a cluster's cost that a split saves depends on the dimension. Comparing with
         # the usual cost and the usual removal cancels it.
         savings = costs[dearest[:pairs]] * (_CAUTION * removals[pairs] / (costs.mean() or 1))
-        crowded = np.count_nonzero(removals[:pairs] < savings) * (not self._is_flat)
-        stretched = np.count_nonzero(removals[:pairs] < far_costs[furthest[:pairs]] / 2)
-        return np.union1d(dearest[: 2 * crowded], furthest[:stretched])
+        crowded = (savings - removals[:pairs]) * (not self._is_flat)
+        stretched = far_costs[furthest[:pairs]] / 2 - removals[:pairs]
+        crowded, stretched = crowded[crowded > 0], stretched[stretched > 0]
+        if crowded.sum() + stretched.sum() < self._level.fault * costs.sum():
+            return dearest[:0]
+        return np.union1d(dearest[: 2 * len(crowded)], furthest[: len(stretched)])
