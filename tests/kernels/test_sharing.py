@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from suremeans.backends.cpu import sharing
+from suremeans.backends.cpu.kernels.assign.listing import close_up
 from suremeans.backends.cpu.kernels.compiler import crew
 from suremeans.backends.cpu.kernels.compiler.decorators import kernel
 from suremeans.backends.cpu.kernels.compiler.packets import Span, packs
 from suremeans.backends.cpu.kernels.compiler.scratch import copies_of, own
 from suremeans.backends.cpu.octaves import octaves_of, rough_median
-from suremeans.backends.cpu.sharing import Job, by_label, closed_up, cut, cut_evenly, share
+from suremeans.backends.cpu.sharing import Job, by_label, cut, cut_evenly, share
 from suremeans.util.threads import Threads
 
 
@@ -71,7 +72,8 @@ def divide(span, forbidden):
 
 def visited(seats, count, pieces):
     visits, scratch = np.zeros(count, int), copies_of((np.zeros(300), (np.ones(1, int),)), seats)
-    return visits, share(Threads(seats), visit, cut_evenly(count, pieces), visits, scratch)
+    used = share(Threads(seats), visit, cut_evenly(count, pieces), visits, scratch)
+    return visits, np.array(used)
 
 
 @pytest.mark.parametrize("seats", [7, 1, 3, 2])
@@ -151,8 +153,8 @@ def test_cuts_cover_the_range_in_whole_units(count, cost):
 
 def test_lists_are_moved_together():
     entries, spans = np.arange(20, dtype=np.uint32).reshape(2, 10), cut_evenly(10, 3)
-    listed = closed_up(entries, spans, np.array([1, 0, 3]))
-    assert listed.tolist() == [[0, 6, 7, 8], [10, 16, 17, 18]]
+    count = close_up(entries, spans, np.array([1, 0, 3]))
+    assert entries[:, :count].tolist() == [[0, 6, 7, 8], [10, 16, 17, 18]]
 
 
 @pytest.mark.parametrize(("n", "k"), [(0, 3), (50, 70), (200_000, 9)])

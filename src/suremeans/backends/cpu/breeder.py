@@ -109,7 +109,7 @@ class ShardBreeder:
         if self._scratch is None or max(len(self._scratch.room), 1) < seats:
             self._scratch = copies_of(self._new_scratch(), seats)
         arrays = starts, recipes, goal, self._scratch, children, costs
-        passes = int(share(threads, breed, tries, table, *arrays).sum())
+        passes = sum(share(threads, breed, tries, table, *arrays))
         if self._precision == np.float32 and costs.min() < _BLURRED * self._spread:
             self._pack(np.float64)
             return self.brood(parents, recipes, to_beat)

@@ -15,7 +15,7 @@ from .kernels.assign.panel import PANEL
 from .kernels.search.cells import OwnSeeds, add_up, draw_seeds
 from .screens import Lookup
 from .shard import Shard
-from .sharing import by_label, closed_up, cut, share
+from .sharing import by_label, cut, listed, share
 from .tally import Tally
 
 _BY_WEIGHT = 0.25  # of the seeds, so that outliers cannot take them all
@@ -56,11 +56,11 @@ def _seeds(
     # Each span starts with about what the ones before it will leave due.
     expected = (parts * rates).sum(axis=2)
     dues = np.nan_to_num((rng.random_sample(count) + expected.cumsum(axis=0) - expected) % 1)
-    ids = np.empty(len(labels), np.uint32)
-    ids = closed_up(ids, spans, share(shard.threads, draw_seeds, spans, *rows, rates, dues, ids))
+    room = np.empty(len(labels), np.uint32)
+    ids = listed(shard.threads, draw_seeds, spans, *rows, rates, dues, room)
     # Equal rows are equally far from the centre. As seeds they would only cause ties.
-    seeds: Integers = ids[np.unique(squared[ids] + 1j * labels[ids], return_index=True)[1]]
-    return seeds[squared[seeds] > 0]
+    ids = ids[np.unique(squared[ids] + 1j * labels[ids], return_index=True)[1]]
+    return ids[squared[ids] > 0]
 
 
 def _cut(shard: Shard, coarse: Labels, seeds: Floats, homes: Integers) -> Labels:

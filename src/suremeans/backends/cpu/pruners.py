@@ -7,10 +7,9 @@ from suremeans.util.types import Floats, Integers, Labels
 from .kernels.assign import pruning
 from .kernels.assign.panel import PANEL
 from .screens import Lookup, Screens
-from .sharing import by_label, closed_up, cut, share, translated
+from .sharing import LONGEST_RUN, by_label, cut, listed, translated
 
 _UNKNOWN = np.float32(-1).view(np.int32) >> 16
-_LONGEST_RUN = 1 << 20  # of rows whose bounds are loosened at once, and so are still in a cache
 
 
 class RowPruner:
@@ -33,11 +32,12 @@ class RowPruner:
         drift_table = np.empty((len(drift), 4), np.float32)
         pruning.tabulate_drift(drift, lookup.gaps(), drift_table)
         n, state = len(self.labels), (self.labels, self._recorder.bounds, drift_table)
-        for first in range(0, n, _LONGEST_RUN):
-            ids = np.empty(min(n - first, _LONGEST_RUN), np.uint32)
-            spans = cut(len(ids), 1.5, 64)
-            counts = share(self._screens.threads, pruning.loosen, spans, *state, first, ids)
-            if len(ids := closed_up(ids, spans, counts)):
+        for first in range(0, n, LONGEST_RUN):
+            room = np.empty(min(n - first, LONGEST_RUN), np.uint32)
+            spans = cut(len(room), 1.5, 64)
+            if len(
+                ids := listed(self._screens.threads, pruning.loosen, spans, *state, first, room)
+            ):
                 lookup.search(ids, self.labels, self._recorder)
 
     def renumber(self, order: Integers, new_label: Labels) -> None:

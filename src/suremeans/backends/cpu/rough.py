@@ -21,7 +21,7 @@ from .kernels.search.choosing import LISTED, UNPLACED
 from .rows import UNIT_WEIGHTS, read_only
 from .screens import Lookup, exact_nanoseconds, floating_nanoseconds, search_nanoseconds
 from .shard import Shard
-from .sharing import Job, Spans, by_label, closed_up, cut, cut_evenly, numbered, share
+from .sharing import Job, Spans, by_label, cut, cut_evenly, listed, numbered, share
 
 _GOLDEN = (5**0.5 - 1) / 2
 _LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
@@ -164,9 +164,8 @@ class ShardRoughClusters:
         n, moves, state = self._shard.shape[0], [], (self._is_open, seconds)
         for first in range(0, n, _EVICTED_AT_ONCE):
             some = np.empty((3, min(n - first, _EVICTED_AT_ONCE)), np.uint32)
-            arguments = (spans := cut(some.shape[1], 3)), self._choices, first, *state, some
-            counts = share(self._shard.threads, choosing.evict, *arguments)
-            moves.append(closed_up(some, spans, counts).copy())
+            arguments = cut(some.shape[1], 3), self._choices, first, *state, some
+            moves.append(listed(self._shard.threads, choosing.evict, *arguments).copy())
         self._follower(every := np.hstack(moves), _STILL)(every.shape[1])
 
     def step(self, step: Step) -> int:
@@ -197,10 +196,9 @@ class ShardRoughClusters:
         """The rows to visit. To meet only near centres, a panel has the rows of few clusters."""
         if meets_all and not most < math.inf:
             return self._mixed[:count]
-        threads, spans, listed = self._shard.threads, cut(count, 5), np.empty((2, count), np.uint32)
-        rows = self._mixed[:count], self._choices
-        counts = share(threads, choosing.list_due, spans, *rows, most, listed)
-        due, labels = closed_up(listed, spans, counts)
+        threads, rows = self._shard.threads, (self._mixed[:count], self._choices)
+        room = np.empty((2, count), np.uint32)
+        due, labels = listed(threads, choosing.list_due, cut(count, 5), *rows, most, room)
         if meets_all:
             return cast(Integers, due)
         order, _ = by_label(labels.view(np.int32), self._room, threads, due)
@@ -299,13 +297,13 @@ class ShardRoughClusters:
         """The cost of the centres around the origin, if they have these weights."""
         shard, room = self._shard, self._room
         if shard.is_sparse:
-            costs = self._sums.screen.centers * weights
-            return float(costs[weights > 0].sum() / self._clusters.unit)
+            products = self._sums.screen.centers * weights
+            return float(products[weights > 0].sum() / self._clusters.unit)
         trails, ids = read_only(self._sums.trails), numbered(0, room)
         origin = shard.screens.origin[None], np.zeros(room, np.int32)
         arguments = trails, ids, ids, *origin, read_only(weights), np.empty(room)
         costs = share(shard.threads, measure_labelled, cut(room, 0.2 * shard.shape[1]), *arguments)
-        return float(costs.sum() / self._clusters.unit)
+        return float(sum(costs) / self._clusters.unit)
 
     def least_clear_cost(self) -> float:
         # In floats, a row that is alone in its cluster is rounded just as its centre is.

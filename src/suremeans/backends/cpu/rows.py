@@ -77,11 +77,11 @@ class Rows(ABC):
 
     def share(
         self, threads: Threads, kernel: Callable[..., Any], parts: Spans, ids: Integers, *more: Any
-    ) -> Any:
+    ) -> list[Any]:
         """The results of kernel(span, storage, at, ids, *more) for spans of these rows."""
         if self.in_place:
             return share(threads, kernel, parts, *self.read(ids), ids, *more)
-        return self.job(threads, kernel, ids, *more)(parts)
+        return list(self.job(threads, kernel, ids, *more)(parts))
 
     def job(
         self, threads: Threads, kernel: Callable[..., Any], ids: Integers, *more: Any

@@ -162,7 +162,7 @@ class Lookup:
             panels, patience = panels_for(screen.panel(), seats), Patience.of(rechecks, seats)
             state = panels, labels, recorder, patience
             statuses = rows.share(threads, search, spans, ids, self.exact, screen, *state)
-            if not any(statuses := statuses.tolist()):
+            if not any(statuses):
                 return
             for start, stop in spans[np.equal(statuses, NOT_FINITE)]:
                 rows.require_finite(ids[start:stop])

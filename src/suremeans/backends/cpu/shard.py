@@ -25,6 +25,7 @@ from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
 from .sharing import numbered, numbered_runs
 from .tally import Tally
 
+_LEAST_PRUNED = 15_000  # nanoseconds of search, below which bounds save less than they cost
 _UNEVEN = 1e7  # a ratio of weights, at which a light row is lost in a float32 mean
 
 
@@ -111,10 +112,14 @@ class Shard:
     def _follow(self, memo: _Memo, centers: Floats) -> _Memo:
         """Bring the memo to as many other centres, searching only where its bounds leave doubt."""
         if memo.centers is not centers:
-            lookup, drift = Lookup(self.screens, centers), self.screens.drift(memo.centers, centers)
+            lookup, before = Lookup(self.screens, centers), memo.centers
             memo.centers, memo.nearest = centers, None
-            memo.pruner = memo.pruner.successor(lookup, drift)
-            memo.pruner.follow(lookup, drift)
+            if self.shape[0] * lookup.nanoseconds < _LEAST_PRUNED:
+                memo.pruner = RowPruner(self.screens, lookup)
+            else:
+                drift = self.screens.drift(before, centers)
+                memo.pruner = memo.pruner.successor(lookup, drift)
+                memo.pruner.follow(lookup, drift)
         return memo
 
     def cost(self, centers: Floats) -> float:
@@ -150,8 +155,7 @@ class Shard:
         state = self.screens.exact(centers), labels, self.weights, squared
         for ids in numbered_runs(len(labels), self.threads):
             spans = rows.cut(len(ids), exact_nanoseconds(rows))
-            costs = rows.share(self.threads, exact.measure_labelled, spans, ids, *state)
-            cost += sum(costs.tolist())
+            cost += float(sum(rows.share(self.threads, exact.measure_labelled, spans, ids, *state)))
         return squared, cost
 
     def tally(self, centers: Floats) -> Tally:

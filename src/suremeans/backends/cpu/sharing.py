@@ -3,8 +3,8 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ _SHORTEST, _LONGEST, _LEAST_SHARED = 8_000, 1_000_000, 32_000
 _USUAL_SPANS = 256
 _SPANS_PER_TURN = 32  # for each seat; Ctrl-C gets through between turns
 _NUMBERS = np.arange(1 << 16, dtype=np.uint32)  # not read-only, or kernels would compile twice
-_LONGEST_RUN = 1 << 20  # of row numbers that are written out at once
+LONGEST_RUN = 1 << 20  # of row numbers that are listed at once
 
 
 def cut(count: int, nanoseconds_each: float, unit: int = 1, most_spans: float = np.inf) -> Spans:
@@ -111,15 +111,19 @@ class Job:
         return results.view(np.float64) if self._packet[RETURNS_FLOAT] else results
 
 
-def share(threads: Threads, kernel: Callable[..., Any], spans: Spans, *arguments: Any) -> Any:
-    """A job that is run once."""
+def share(threads: Threads, kernel: Callable[..., Any], spans: Spans, *arguments: Any) -> list[Any]:
+    """The results of a job that is run once."""
     if len(spans) == 1:
-        return np.array([kernel(Span(*spans[0].tolist()), *arguments)])
-    return Job(threads, kernel, *arguments)(spans)
+        return [kernel(Span(*spans[0].tolist()), *arguments)]
+    return cast(list[Any], Job(threads, kernel, *arguments)(spans).tolist())
 
 
-def closed_up(entries: Any, spans: Spans, counts: Integers) -> Any:
-    """Each span has listed so many entries from its own start, in each line. Move them together."""
+def listed(threads: Threads, kernel: Callable[..., int], spans: Spans, *arguments: Any) -> Integers:
+    """What the kernel lists in each line of its last argument, from each span's own start on."""
+    entries: Integers = arguments[-1]
+    if len(spans) == 1:
+        return entries[..., : kernel(Span(*spans[0].tolist()), *arguments)]
+    counts = Job(threads, kernel, *arguments)(spans)
     return entries[..., : listing.close_up(entries, spans, counts)]
 
 
@@ -152,12 +156,13 @@ def numbered(start: int, stop: int) -> Integers:
     return np.arange(start, stop, dtype=np.uint32)
 
 
-def numbered_runs(count: int, threads: Threads) -> Iterator[Integers]:
+def numbered_runs(count: int, threads: Threads) -> Iterable[Integers]:
     """The numbers up to `count`, in runs that each take the place of the one before."""
-    if count <= len(_NUMBERS):
-        yield _NUMBERS[:count]
-        return
-    ids = np.empty(min(count, _LONGEST_RUN), np.uint32)
+    return [_NUMBERS[:count]] if count <= len(_NUMBERS) else _long_runs(count, threads)
+
+
+def _long_runs(count: int, threads: Threads) -> Iterator[Integers]:
+    ids = np.empty(min(count, LONGEST_RUN), np.uint32)
     for start in range(0, count, len(ids)):
         run = ids[: count - start]
         share(threads, listing.count_up, cut(len(run), 0.5), start, run)

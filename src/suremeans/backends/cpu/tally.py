@@ -8,7 +8,7 @@ from suremeans.util.types import Floats, Integers, Labels
 from .kernels.assign import sums
 from .kernels.compiler.packets import Span
 from .rows import Rows
-from .sharing import closed_up, cut, cut_evenly, share, translated
+from .sharing import cut, cut_evenly, listed, share, translated
 
 _LEAST_NANOSECONDS = 25_000  # of work that repays a part of its own
 _PER_VALUE = 12  # nanoseconds more for each value in that part's sums
@@ -72,9 +72,9 @@ class Tally(Sums):
         self._sums, self._totals = self._sums[order], self._totals[order]
 
     def _move_changed(self, labels: Labels) -> None:
-        changed, spans = np.empty(len(labels), np.uint32), cut(len(labels), 0.4, 64)
-        counts = share(self._threads, sums.list_changes, spans, self._counted, labels, changed)
-        changed, size = closed_up(changed, spans, counts), self._sums.size
+        spans, size = cut(len(labels), 0.4, 64), self._sums.size
+        changes = self._counted, labels, np.empty(len(labels), np.uint32)
+        changed = listed(self._threads, sums.list_changes, spans, *changes)
         most_parts = min(max(_MOST_VALUES // size, _MANY_PARTS), _MOST_PARTS)
         batch = int(_BATCH_NANOSECONDS / self._row_nanoseconds) + 1
         for start in range(0, len(changed), batch):
