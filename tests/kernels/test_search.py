@@ -11,10 +11,10 @@ from suremeans.backends.cpu.kernels.compiler.packets import Span
 from suremeans.backends.cpu.kernels.compiler.scratch import Copies
 from suremeans.backends.cpu.kernels.compiler.target import TARGET
 from suremeans.backends.cpu.pruners import BlockPruner, RowPruner
+from suremeans.backends.cpu.row_lists import numbered
 from suremeans.backends.cpu.rows import SparseRows, dense_rows
 from suremeans.backends.cpu.screens import Lookup
 from suremeans.backends.cpu.shard import Shard
-from suremeans.backends.cpu.sharing import numbered
 from suremeans.util.threads import Threads
 
 

@@ -14,7 +14,8 @@ from suremeans.backends.cpu.kernels.compiler.decorators import kernel
 from suremeans.backends.cpu.kernels.compiler.packets import Span, packs
 from suremeans.backends.cpu.kernels.compiler.scratch import copies_of, own
 from suremeans.backends.cpu.octaves import octaves_of, rough_median
-from suremeans.backends.cpu.sharing import Job, by_label, cut, cut_evenly, share
+from suremeans.backends.cpu.row_lists import by_label, numbered_runs
+from suremeans.backends.cpu.sharing import Job, cut, cut_evenly, share
 from suremeans.util.threads import Threads
 
 
@@ -134,10 +135,10 @@ def test_a_kernel_that_raises_fails_its_job_alone():
 def test_a_process_ends_cleanly_while_helpers_watch():
     script = """
 import numpy as np
-from suremeans.backends.cpu import sharing
+from suremeans.backends.cpu import row_lists
 from suremeans.util.threads import Threads
 labels = np.zeros(200_000, np.int32)
-sharing.translated(labels, labels, Threads(8))
+row_lists.translated(labels, labels, Threads(8))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=200)
     assert (done.returncode, done.stderr) == (0, b"")
@@ -172,7 +173,7 @@ def test_runs_are_padded_with_their_last_id():
 
 
 def test_numbered_runs_count_to_the_end():
-    runs = [run.copy() for run in sharing.numbered_runs(2_100_000, Threads(2))]
+    runs = [run.copy() for run in numbered_runs(2_100_000, Threads(2))]
     np.testing.assert_array_equal(np.concatenate(runs), np.arange(2_100_000))
 
 

@@ -12,6 +12,7 @@ from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.levels import LEVELS
 from suremeans.algorithms.search.plan import Problem, Spread, most_copied, plan, spreads_of
 from suremeans.backends.cpu.build import shard_of
+from suremeans.backends.cpu.rough import ShardRoughClusters
 from suremeans.backends.protocol import Timings
 
 
@@ -86,6 +87,28 @@ def test_far_rows_that_add_little_to_a_cluster_get_a_centre(k):
     X[20_001:20_004] += np.sqrt(0.3 * len(X) / k / 3)
     for seed in range(3):
         assert np.bincount(KMeans(k, random_state=seed).fit(X).labels_)[-1] == 3
+
+
+@pytest.mark.parametrize("effort", [1, 4])
+def test_small_groups_are_not_left_inside_large_ones(effort):
+    rng = np.random.default_rng(0)
+    shares = rng.lognormal(0, 2, 100)
+    truth = np.r_[0:100, rng.choice(100, 60_000, p=shares / shares.sum())]
+    X = (1.5 * rng.normal(size=(100, 128))[truth] + rng.normal(size=(60_100, 128))).astype("f4")
+    planted = np.square(X - reference.means(X, truth, X[:100])[truth], dtype=float).sum()
+    costs = [KMeans(100, effort=effort, random_state=seed).fit(X).inertia_ for seed in range(3)]
+    assert np.mean(costs) < 1.015 * planted
+
+
+def test_the_lowest_level_passes_over_slight_faults(monkeypatch):
+    steps, step = [], ShardRoughClusters.step
+    monkeypatch.setattr(ShardRoughClusters, "step", lambda *given: steps.append(1) or step(*given))
+    X, counts = patches(12_000), []
+    for fault in LEVELS[1].fault, 0:
+        monkeypatch.setitem(LEVELS, 1, LEVELS[1]._replace(fault=fault))
+        KMeans(200, effort=1, random_state=0).fit(X)
+        counts.append(len(steps) - sum(counts))
+    assert counts[0] < 0.7 * counts[1]
 
 
 def test_bytes_give_way_to_floats_where_they_would_blur_the_clusters():

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from suremeans.backends.cpu.row_lists import numbered
 from suremeans.backends.cpu.rows import Rows
-from suremeans.backends.cpu.sharing import numbered
 from suremeans.backends.streamed.sources import ArraySource, Source
 from suremeans.inputs.array_files import read_array
 from suremeans.inputs.matrices import as_matrix, column_names, frame_rows, is_arrow, is_dask

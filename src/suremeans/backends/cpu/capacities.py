@@ -20,9 +20,9 @@ from .kernels.compiler.packets import Span
 from .kernels.compiler.scratch import Copies
 from .kernels.search import transport
 from .kernels.search.offers import KEPT, OFFERS, Offers, choose, promote
+from .row_lists import by_label, numbered
 from .screens import Lookup, exact_nanoseconds
 from .shard import Shard
-from .sharing import by_label, numbered
 
 _CROWD = 2  # times a cluster's quota
 _EVICTIONS = 6  # the most in one round

@@ -13,9 +13,10 @@ from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign.panel import PANEL
 from .kernels.search.cells import OwnSeeds, add_up, draw_seeds
+from .row_lists import by_label
 from .screens import Lookup
 from .shard import Shard
-from .sharing import by_label, cut, listed, share
+from .sharing import cut, listed, share
 from .tally import Tally
 
 _BY_WEIGHT = 0.25  # of the seeds, so that outliers cannot take them all

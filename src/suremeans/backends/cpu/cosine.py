@@ -13,8 +13,8 @@ from .kernels.assign import normalise
 from .kernels.assign.exact import Csr
 from .metric import Euclidean
 from .resident import ResidentShard
+from .row_lists import numbered
 from .rows import Rows, copied_rows, read_only
-from .sharing import numbered
 
 _RIGHT_ANGLE = 2.0  # as a squared distance
 

@@ -13,9 +13,9 @@ from suremeans.util.errors import require_representable
 from suremeans.util.types import Floats, Integers
 
 from .kernels.search import cutting
+from .row_lists import numbered
 from .rows import dense_rows
 from .shard import Shard
-from .sharing import numbered
 
 _STEP = 1 << 17  # values between chances for Ctrl-C
 

@@ -6,8 +6,9 @@ from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import pruning
 from .kernels.assign.panel import PANEL
+from .row_lists import LONGEST_RUN, by_label, translated
 from .screens import Lookup, Screens
-from .sharing import LONGEST_RUN, by_label, cut, listed, translated
+from .sharing import cut, listed
 
 _UNKNOWN = np.float32(-1).view(np.int32) >> 16
 

@@ -1,8 +1,6 @@
 """Clusters whose rows move in batches, by rough distances: see `protocol.RoughClusters`."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -11,22 +9,24 @@ from suremeans.backends.protocol import Resident, Step
 from suremeans.util.types import Floats, Integers
 
 from .coverage import draw_rows
-from .kernels.assign import listing
 from .kernels.assign.exact import measure_labelled
 from .kernels.assign.panel import PANEL
 from .kernels.assign.sparse import empty_screen
-from .kernels.compiler.scratch import copies_of, zeroed
+from .kernels.compiler.scratch import zeroed
 from .kernels.search import choosing, following
 from .kernels.search.choosing import LISTED, UNPLACED
+from .moving import Mover
+from .row_lists import by_label, numbered
 from .rows import UNIT_WEIGHTS, read_only
-from .screens import Lookup, exact_nanoseconds, floating_nanoseconds, search_nanoseconds
+from .screens import Lookup, floating_nanoseconds, search_nanoseconds
 from .shard import Shard
-from .sharing import Job, Spans, by_label, cut, cut_evenly, listed, numbered, share
+from .sharing import Spans, cut, listed, share
 
 _GOLDEN = (5**0.5 - 1) / 2
 _LONGEST_RUN = 16  # of rows that stay together when mixed, to be read sooner
 _HOTTEST = 0.2  # the share by which a stirred row's cost may rise
 _FAR = 8  # times its cluster's mean cost, that a far row has
+_SAMPLED = 2000  # rows, for quantiles
 _MET = 64  # centres that a panel meets in a step over its lists, roughly
 _MOST_ALL_MET = 128  # centres; meeting so few is quicker than reading rows by cluster
 _LEAST_BATCH, _ROWS_PER_CENTER = 4e5, 2  # nanoseconds, and rows
@@ -35,11 +35,6 @@ _MEMORY = 0.3  # of a step: the age of a centre's trail
 # A row's squared rounding error over its squared length: in bytes, in float32 and in sparse scores.
 _BYTE_NOISE, _FLOAT_NOISE, _PRODUCT_NOISE = 1e-4, 1e-14, 1e-7
 _BLUR = 0.01  # the share of the cost that rounding may hide
-_STILL = 0.0, 1.0  # a pace that puts centres and trails on the means: see `following.follow`
-_PER_MOVE, _PER_CENTER = 6, 5  # the work of following, in exact distances
-_PER_GROUP = 25_000  # nanoseconds of following that repay a thread's pass over all the moves
-_GROUPS_PER_THREAD = 3  # since clusters differ in size
-_LINE = 16  # float32 values in a cache line
 _APART = 8  # unused clusters after each span's sums, so that two share no cache line
 _EVICTED_AT_ONCE = 1 << 18
 
@@ -62,12 +57,11 @@ class ShardRoughClusters:
         self._mixed, self._placed = self._mixed_order(), 0
         self._appraisal: tuple[Floats, Floats, Integers] | None = None  # until a row moves
         self._sums: Any
-        self._screen: Any
         self._is_coded = not shard.is_sparse  # whether the screen multiplies bytes
         if shard.is_sparse:
             vectors = np.zeros(room, np.float32), np.zeros(room)
-            self._screen = self._sums = following.SparseSums(empty_screen(room, d), *vectors)
-            self._make_scratch()
+            self._sums = following.SparseSums(empty_screen(room, d), *vectors)
+            self._mover = Mover(shard, self._clusters, self._choices, self._sums, self._sums)
         else:
             trails = np.tile(shard.screens.origin, (room, 1))
             self._sums = following.DenseSums(zeroed((room, d), np.float64), trails)
@@ -90,13 +84,8 @@ class ShardRoughClusters:
         quickest = search_nanoseconds(screens, self._room)
         self._is_coded &= quickest < floating_nanoseconds(screens, self._room)
         coded = screens.quantized(trails, by_triangle=True) if self._is_coded else None
-        self._screen, self._is_coded = coded or screens.floating(trails), bool(coded)
-        self._make_scratch()
-
-    def _make_scratch(self) -> None:
-        shard, panel, seats = self._shard, self._screen.panel(), self._shard.threads.count
-        center = np.empty(0 if shard.is_sparse else shard.shape[1], shard.precision)
-        self._scratch = copies_of((panel, np.empty((2, LISTED, PANEL), np.int32), center), seats)
+        screen, self._is_coded = coded or screens.floating(trails), bool(coded)
+        self._mover = Mover(self._shard, self._clusters, self._choices, self._sums, screen)
 
     @property
     def count(self) -> int:
@@ -138,9 +127,8 @@ class ShardRoughClusters:
             is_among[np.flatnonzero(self._is_open)[among]] = 1
         if self._placed:
             masses: Floats = np.empty(shard.shape[0])
-            share(
-                shard.threads, choosing.weigh, cut(len(masses), 2), self._choices, is_among, masses
-            )
+            spans = cut(len(masses), 2)
+            share(shard.threads, choosing.weigh, spans, self._choices, is_among, masses)
         else:
             masses = shard.weights_of().copy()
         depths = (np.arange(1, count + 1) - self._rng.random_sample(count)) / count
@@ -150,7 +138,8 @@ class ShardRoughClusters:
         lists = self._choices.lists
         moves = np.array([ids, lists[ids, 0], targets]).astype(np.uint32)
         lists[ids], self._choices.costs[ids] = targets[:, None], 0
-        self._follower(moves, _STILL)(len(ids))
+        self._mover.make(moves)
+        self._appraisal = None
 
     def close(self, closed: Integers, second_choices: Integers) -> None:
         numbers, clusters = np.flatnonzero(self._is_open), self._clusters
@@ -166,7 +155,8 @@ class ShardRoughClusters:
             some = np.empty((3, min(n - first, _EVICTED_AT_ONCE)), np.uint32)
             arguments = cut(some.shape[1], 3), self._choices, first, *state, some
             moves.append(listed(self._shard.threads, choosing.evict, *arguments).copy())
-        self._follower(every := np.hstack(moves), _STILL)(every.shape[1])
+        self._mover.make(np.hstack(moves))
+        self._appraisal = None
 
     def step(self, step: Step) -> int:
         shard, k, is_placed = self._shard, self.count, step.rows <= self._placed
@@ -178,14 +168,14 @@ class ShardRoughClusters:
         least = max(_LEAST_BATCH / nanoseconds, _ROWS_PER_CENTER * k * meets_all)
         batches = max(min(int(len(order) / least), _BATCHES[meets_all]), 2)
         pace = float(step.momentum), min(1.0, 1 / batches / _MEMORY) if step.momentum else 1.0
-        moved = self._visit(order, batches, everyone, min(heat, _HOTTEST), pace, nanoseconds)
-        self._placed = max(self._placed, step.rows)
+        moved = self._mover.visit(order, batches, everyone, min(heat, _HOTTEST), pace, nanoseconds)
+        self._placed, self._appraisal = max(self._placed, step.rows), None
         self._clusters.twins[:] = np.arange(self._room)
         return moved
 
     def _margins(self, *shares: float) -> list[float]:
         """For each share of the rows, how much dearer their next cluster is at most."""
-        ids = self._mixed[: min(self._placed, 2000)]
+        ids = self._mixed[: min(self._placed, _SAMPLED)]
         ratios = np.empty(len(ids) + 1, np.float32)
         ratios = ratios[: choosing.list_margins(ids, self._choices, ratios) + 1]
         ratios[:-1].sort()
@@ -205,59 +195,6 @@ class ShardRoughClusters:
         panels = order[: len(due) // PANEL * PANEL].reshape(-1, PANEL)
         panels[:] = panels.take(self._rng.permutation(len(panels)), axis=0)
         return order
-
-    def _visit(
-        self,
-        order: Integers,
-        batches: int,
-        everyone: Integers,
-        heat: float,
-        pace: tuple[float, float],
-        nanoseconds: float,
-    ) -> int:
-        """Each batch chooses its clusters, and then the centres follow. Returns the moves."""
-        shard, panels = self._shard, -(-len(order) // PANEL)
-        batches = max(min(batches, panels), 1)
-        longest = -(-panels // batches) * PANEL
-        each = max(min(len(shard.rows.cut(longest, nanoseconds)), panels // batches), 1)
-        spans = cut_evenly(len(order), batches * each, PANEL).reshape(batches, each, 2)
-        places = cut_evenly(each * -(-panels // (batches * each)) * PANEL, each)
-        moves, moved = np.empty((3, places[-1, 1]), np.uint32), 0
-        state = shard.weights, self._screen, self._scratch, self._clusters, self._choices, everyone
-        choose = shard.rows.job(shard.threads, choosing.choose, order, *state, heat, moves, places)
-        follow = self._follower(moves, pace)
-        for batch in spans:
-            follow(count := listing.close_up(moves, places, choose(batch)))
-            moved += count
-        return moved
-
-    def _follower(self, moves: Integers, pace: tuple[float, float]) -> Callable[[int], None]:
-        """A call that makes the first so many of the moves that will then be in this array.
-
-        Each cluster takes its moves in order, so how threads share the clusters has no effect.
-        """
-        shard, rows, extent = self._shard, self._shard.rows, np.zeros(3, np.int64)
-        state = shard.weights, self._sums, self._screen, self._scratch, self._clusters, pace
-        make = partial(Job, shard.threads, following.follow)
-        job = make(*rows.read(moves[0]), moves, extent, *state) if rows.in_place else None
-        at, size, self._appraisal = np.empty_like(moves[0]), rows.most_per_read, None
-        per_group = _PER_GROUP / exact_nanoseconds(rows)
-        most_groups = _GROUPS_PER_THREAD * shard.threads.count if shard.threads.count > 1 else 1
-        unit = _LINE if shard.is_sparse else 1  # threads must not share the table's cache lines
-        refreshing = 0 if shard.is_sparse else _PER_CENTER * self._room
-
-        def follow(count: int) -> None:
-            for start in range(0, max(count, 1), size):
-                extent[:] = start, (stop := min(start + size, count)), count
-                groups = int((_PER_MOVE * (stop - start) + refreshing) / per_group)
-                spans = cut_evenly(self._room, min(groups, most_groups), unit)
-                if job:
-                    job(spans)
-                else:
-                    block, at[start:stop] = rows.read(moves[0, start:stop])
-                    make(block, at, moves, extent, *state)(spans)
-
-        return follow
 
     def _cut_for_sums(self) -> Spans:
         """Spans of all rows, each of which has its own sums for every cluster."""
@@ -288,10 +225,18 @@ class ShardRoughClusters:
         limits, spans = np.zeros(self._room), self._cut_for_sums()
         weights = self._clusters.weights[is_open].clip(following.LEAST_WEIGHT) / unit
         limits[is_open] = _FAR * costs / weights * scale * scale * unit
+        limits = np.minimum(limits, self._unusual_cost())
         far, rows = np.zeros((len(spans), self._room)), (self._choices, self._shard.weights)
         share(self._shard.threads, choosing.add_far_costs, spans, *rows, limits, far)
         far_costs: Floats = far.sum(axis=0)[is_open] / unit / scale / scale
         return far_costs
+
+    def _unusual_cost(self) -> float:
+        """In many dimensions all rows cost much the same, so twice the usual is already far."""
+        ids = self._mixed[: min(self._placed, _SAMPLED)]
+        costs = np.sort(self._choices.costs[ids, 0] / self._shard.weights_of(ids))
+        low, usual = costs[len(costs) // 10], costs[len(costs) // 2]
+        return float(usual * max((usual / low) ** 3, 2)) if low > 0 else math.inf
 
     def _spread(self, weights: Floats) -> float:
         """The cost of the centres around the origin, if they have these weights."""

@@ -18,7 +18,8 @@ from .kernels.assign import gather
 from .kernels.assign.exact import Csr
 from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canonical
 from .kernels.compiler.packets import Span
-from .sharing import Job, Spans, cut, numbered, seats_for, share
+from .row_lists import numbered
+from .sharing import Job, Spans, cut, seats_for, share
 
 MOST_ROWS = 2**32 - 1  # row numbers are uint32
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))

@@ -14,10 +14,10 @@ from .kernels.assign.pruning import NEAR, RowBounds
 from .kernels.search import split_merge
 from .kernels.search.split_merge import COST, GAIN, Halves, Pairing
 from .pruners import RowPruner
+from .row_lists import numbered
 from .rows import dense_rows
 from .screens import Lookup, exact_nanoseconds, search_nanoseconds
 from .shard import Shard
-from .sharing import numbered
 
 _FEW_CLUSTERS = 48  # for which comparing all pairs is quicker than a search
 _LEAST_PRUNED = 100_000  # nanoseconds of search that repay the keeping of bounds

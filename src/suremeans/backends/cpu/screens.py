@@ -18,8 +18,9 @@ from .kernels.assign.nearest import ENDLESS, NOT_FINITE, TOO_COARSE, Patience, s
 from .kernels.assign.panel import panels_for
 from .kernels.assign.pruning import RowBounds, measure_drift
 from .kernels.compiler.target import TARGET
+from .row_lists import numbered, numbered_runs
 from .rows import Rows, read_only
-from .sharing import Spans, cut, cut_evenly, numbered, numbered_runs, seats_for, share
+from .sharing import Spans, cut, cut_evenly, seats_for, share
 
 _NO_BOUNDS = RowBounds(np.empty((2, 0), np.float32))
 _LEAST_SPARE = 10

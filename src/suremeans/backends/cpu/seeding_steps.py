@@ -16,10 +16,11 @@ from .kernels.assign import exact
 from .kernels.assign.panel import PANEL
 from .kernels.compiler.scratch import aligned
 from .kernels.seeding import marking, packed
+from .row_lists import numbered
 from .rows import UNIT_WEIGHTS, Rows
 from .screens import Lookup, exact_nanoseconds
 from .shard import Shard
-from .sharing import cut, numbered, share
+from .sharing import cut, share
 
 _LONGEST_PACKED_STEP = 250_000  # nanoseconds, after which threads and pruning are worth more
 

@@ -20,9 +20,9 @@ from .kernels.assign.distances import measure_all
 from .metric import Euclidean
 from .octaves import octaves_of, rough_median
 from .pruners import BlockPruner, RowPruner
+from .row_lists import numbered, numbered_runs
 from .rows import UNIT_WEIGHTS, Rows, dense_rows, read_only
 from .screens import Lookup, Screens, exact_nanoseconds, floating_nanoseconds
-from .sharing import numbered, numbered_runs
 from .tally import Tally
 
 _LEAST_PRUNED = 15_000  # nanoseconds of search, below which bounds save less than they cost

@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from suremeans.util import threads as pool
 from suremeans.util.threads import Threads
-from suremeans.util.types import Integers, Labels
+from suremeans.util.types import Integers
 
 from .kernels.assign import listing
 from .kernels.compiler import crew
@@ -25,8 +25,6 @@ type Spans = NDArray[np.int64]  # a start and a stop in each line
 _SHORTEST, _LONGEST, _LEAST_SHARED = 8_000, 1_000_000, 32_000
 _USUAL_SPANS = 256
 _SPANS_PER_TURN = 32  # for each seat; Ctrl-C gets through between turns
-_NUMBERS = np.arange(1 << 16, dtype=np.uint32)  # not read-only, or kernels would compile twice
-LONGEST_RUN = 1 << 20  # of row numbers that are listed at once
 
 
 def cut(count: int, nanoseconds_each: float, unit: int = 1, most_spans: float = np.inf) -> Spans:
@@ -125,45 +123,3 @@ def listed(threads: Threads, kernel: Callable[..., int], spans: Spans, *argument
         return entries[..., : kernel(Span(*spans[0].tolist()), *arguments)]
     counts = Job(threads, kernel, *arguments)(spans)
     return entries[..., : listing.close_up(entries, spans, counts)]
-
-
-def translated(labels: Labels, new_label: Labels, threads: Threads) -> Labels:
-    out = np.empty_like(labels)
-    share(threads, listing.translate, cut(len(labels), 1), labels, new_label, out)
-    return out
-
-
-def by_label(
-    labels: Labels, k: int, threads: Threads, ids: Integers = _NUMBERS[:0], unit: int = 1
-) -> tuple[Integers, Integers]:
-    """The ids, or else the positions, in order of label, and where each label's run ends.
-
-    Each run's last entry is then repeated to fill a whole unit.
-    """
-    spans = cut(len(labels), 2, most_spans=len(labels) / (16 * k))
-    places, stops = np.zeros((len(spans), k + 32), np.uint32), np.empty(k, np.int64)
-    share(threads, listing.count_or_place, spans, labels, places, ids, _NUMBERS[:0])
-    order = np.empty(listing.plan_places(places, unit, stops), np.uint32)
-    share(threads, listing.count_or_place, spans, labels, places, ids, order)
-    listing.pad_runs(stops, unit, order)
-    return order, stops
-
-
-def numbered(start: int, stop: int) -> Integers:
-    """Never write to these. Short passes share them, since making them would take a twentieth."""
-    if stop <= len(_NUMBERS):
-        return _NUMBERS[start:stop]
-    return np.arange(start, stop, dtype=np.uint32)
-
-
-def numbered_runs(count: int, threads: Threads) -> Iterable[Integers]:
-    """The numbers up to `count`, in runs that each take the place of the one before."""
-    return [_NUMBERS[:count]] if count <= len(_NUMBERS) else _long_runs(count, threads)
-
-
-def _long_runs(count: int, threads: Threads) -> Iterator[Integers]:
-    ids = np.empty(min(count, LONGEST_RUN), np.uint32)
-    for start in range(0, count, len(ids)):
-        run = ids[: count - start]
-        share(threads, listing.count_up, cut(len(run), 0.5), start, run)
-        yield run

@@ -11,9 +11,9 @@ from suremeans.util.types import Floats, Integers
 
 from .coverage import draw_rows
 from .draws import stratified
+from .row_lists import numbered
 from .rows import SparseRows, dense_rows
 from .shard import Shard
-from .sharing import numbered
 
 
 class ShardSubsets:

@@ -7,8 +7,9 @@ from suremeans.util.types import Floats, Integers, Labels
 
 from .kernels.assign import sums
 from .kernels.compiler.packets import Span
+from .row_lists import translated
 from .rows import Rows
-from .sharing import cut, cut_evenly, listed, share, translated
+from .sharing import cut, cut_evenly, listed, share
 
 _LEAST_NANOSECONDS = 25_000  # of work that repays a part of its own
 _PER_VALUE = 12  # nanoseconds more for each value in that part's sums

@@ -6,9 +6,9 @@ from suremeans.util.types import Floats, Integers
 
 from .coverage import draw_rows
 from .kernels.seeding import swapping
+from .row_lists import numbered
 from .screens import exact_nanoseconds
 from .shard import Shard
-from .sharing import numbered
 
 
 class ShardTwoNearest:
