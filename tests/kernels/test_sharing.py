@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from suremeans.backends.cpu import sharing
+from suremeans.backends.cpu import screens, sharing
 from suremeans.backends.cpu.kernels.assign.listing import close_up
 from suremeans.backends.cpu.kernels.compiler import crew
 from suremeans.backends.cpu.kernels.compiler.decorators import kernel
@@ -15,6 +15,8 @@ from suremeans.backends.cpu.kernels.compiler.packets import Span, packs
 from suremeans.backends.cpu.kernels.compiler.scratch import copies_of, own
 from suremeans.backends.cpu.octaves import octaves_of, rough_median
 from suremeans.backends.cpu.row_lists import by_label, numbered_runs
+from suremeans.backends.cpu.rows import dense_rows
+from suremeans.backends.cpu.shard import Shard
 from suremeans.backends.cpu.sharing import Job, cut, cut_evenly, share
 from suremeans.util.threads import Threads
 
@@ -124,6 +126,27 @@ def test_idle_helpers_go_to_sleep():
     while sharing._crew._helpers and time.monotonic() < deadline:
         time.sleep(0.01)
     assert not sharing._crew._helpers
+
+
+def test_a_helper_that_could_not_start_is_asked_for_again(monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("can't start new thread")
+
+    test_idle_helpers_go_to_sleep()
+    monkeypatch.setattr(sharing.pool._pool, "grow", refuse)
+    with pytest.raises(RuntimeError, match="start"):
+        visited(2, 100, 10)
+    assert not sharing._crew._helpers
+
+
+def test_spans_that_python_runs_get_panels_that_no_later_call_uses(monkeypatch):
+    """They may outlive a call that Ctrl-C has ended."""
+    X, rooms = np.asfortranarray(np.random.default_rng(0).random((20_000, 20))), []
+    monkeypatch.setattr(screens, "search", lambda *given: rooms.append(given[6].room) or 0)
+    lookup = screens.Lookup(Shard(dense_rows(X), None, Threads(3)).screens, X[:50].copy())
+    for _ in range(2):
+        lookup.label_all()
+    assert not np.shares_memory(rooms[0], rooms[-1])
 
 
 def test_a_kernel_that_raises_fails_its_job_alone():

@@ -136,6 +136,15 @@ def test_cells_keep_the_weight_the_mean_and_the_cost():
     assert reference.cost(means, X[:1], cells.weights) + hidden == pytest.approx(expected)
 
 
+def test_a_coarse_cell_with_hardly_any_cost_gets_few_seeds():
+    X = np.random.default_rng(0).normal(size=(20_000, 2))
+    X[:10_000] = 1e-158 * X[:10_000]
+    X[10_000:] += 50
+    coarse = np.array([[0.0, 0], [50, 50]])
+    cells, _ = shard_of(X).cells(coarse, 300, np.random.RandomState(0))
+    assert cells.count < 400
+
+
 def test_a_sketch_tells_how_rows_spread():
     rng = np.random.default_rng(0)
     kinds = {

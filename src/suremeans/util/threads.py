@@ -141,11 +141,11 @@ if hasattr(os, "register_at_fork"):
 atexit.register(_pool.dismiss)
 
 
-def enlist(standby: Standby, more: int, in_all: int) -> None:
-    """Send it more helpers."""
+def enlist(standby: Standby, in_all: int) -> None:
+    """Send it one more helper, from a pool of at least this size."""
     _pool.standby = standby
     _pool.grow(in_all)
-    _pool.offer(standby, more)
+    _pool.offer(standby, 1)
 
 
 class Threads:

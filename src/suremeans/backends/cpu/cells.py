@@ -53,10 +53,10 @@ def _seeds(
     totals = parts.sum(axis=0)
     claims = np.column_stack([totals[:, 0] * (totals[:, 1] > 0), np.sqrt(totals[:, 1])])
     quotas = size * claims / claims.sum(axis=0).clip(1e-300) @ (_BY_WEIGHT, 1 - _BY_WEIGHT)
-    rates = quotas[:, None] / 2 / np.where(totals > 0, totals, np.inf)
+    rates = quotas[:, None] / 2 / np.where(totals > 1e-290, totals, np.inf)  # or they overflow
     # Each span starts with about what the ones before it will leave due.
     expected = (parts * rates).sum(axis=2)
-    dues = np.nan_to_num((rng.random_sample(count) + expected.cumsum(axis=0) - expected) % 1)
+    dues = (rng.random_sample(count) + expected.cumsum(axis=0) - expected) % 1
     room = np.empty(len(labels), np.uint32)
     ids = listed(shard.threads, draw_seeds, spans, *rows, rates, dues, room)
     # Equal rows are equally far from the centre. As seeds they would only cause ties.

@@ -17,6 +17,7 @@ from .kernels.assign.exact import NormedCenters, measure_moves, measure_norms
 from .kernels.assign.nearest import ENDLESS, NOT_FINITE, TOO_COARSE, Patience, search
 from .kernels.assign.panel import panels_for
 from .kernels.assign.pruning import RowBounds, measure_drift
+from .kernels.compiler.scratch import copies_of
 from .kernels.compiler.target import TARGET
 from .row_lists import numbered, numbered_runs
 from .rows import Rows, read_only
@@ -160,8 +161,9 @@ class Lookup:
         spans = rows.cut(len(ids), self.nanoseconds) if spans is None else spans
         while True:
             (screen, rechecks), seats = self._choice, seats_for(threads, spans)
-            panels, patience = panels_for(screen.panel(), seats), Patience.of(rechecks, seats)
-            state = panels, labels, recorder, patience
+            # After Ctrl-C, Python's spans may still be running, so their panels are never reused.
+            panels = (panels_for if rows.in_place else copies_of)(screen.panel(), seats)
+            state = panels, labels, recorder, Patience.of(rechecks, seats)
             statuses = rows.share(threads, search, spans, ids, self.exact, screen, *state)
             if not any(statuses):
                 return

@@ -3,6 +3,7 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -24,7 +25,8 @@ type Spans = NDArray[np.int64]  # a start and a stop in each line
 # threads. A job has more than one only if that pays for packing it.
 _SHORTEST, _LONGEST, _LEAST_SHARED = 8_000, 1_000_000, 32_000
 _USUAL_SPANS = 256
-_SPANS_PER_TURN = 32  # for each seat; Ctrl-C gets through between turns
+# Ctrl-C gets through between turns. The first has so many spans for each seat.
+_FIRST_TURN, _TURN_SECONDS = 8, 0.02
 
 
 def cut(count: int, nanoseconds_each: float, unit: int = 1, most_spans: float = np.inf) -> Spans:
@@ -62,9 +64,9 @@ class _Crew:
         with self._counting:
             self._signs[crew.IS_WANTED] = 1
             self._signs[crew.CALLS] += 1
-            missing, self._helpers = helpers - self._helpers, max(helpers, self._helpers)
-            if missing > 0:
-                pool.enlist(self, missing, helpers)
+            while self._helpers < helpers:  # one at a time, so that Ctrl-C leaves a true count
+                pool.enlist(self, helpers)
+                self._helpers += 1
 
     def dismiss(self) -> None:
         self._signs[crew.IS_WANTED] = 0
@@ -99,13 +101,14 @@ class Job:
     def __call__(self, spans: Spans) -> Any:
         """An array of what the kernel returns for each span."""
         count, seats = len(spans), seats_for(self._threads, spans)
-        results = np.zeros(count, np.int64)
-        for first in range(0, count, turn := seats * _SPANS_PER_TURN):
+        results, first, each = np.zeros(count, np.int64), 0, _FIRST_TURN
+        while first < count:
             if seats > 1:
                 _crew.call(seats - 1)
-            last = min(first + turn, count)
+            last, began = min(first + seats * each, count), time.perf_counter()
             if crew.lead(_crew.board, self._packet, spans, first, last, seats, results):
                 raise RuntimeError(f"The kernel {self._name} failed.")
+            first, each = last, int(each * _TURN_SECONDS / (time.perf_counter() - began + 1e-6)) + 1
         return results.view(np.float64) if self._packet[RETURNS_FLOAT] else results
 
 

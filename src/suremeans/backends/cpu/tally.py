@@ -13,9 +13,9 @@ from .sharing import cut, cut_evenly, listed, share
 
 _LEAST_NANOSECONDS = 25_000  # of work that repays a part of its own
 _PER_VALUE = 12  # nanoseconds more for each value in that part's sums
-_BATCH_NANOSECONDS = 200_000_000
+_BATCH_NANOSECONDS = 50_000_000
 _MANY_PARTS, _MOST_PARTS, _MOST_VALUES = 8, 64, 1 << 17  # in all parts, if there are more than many
-_APART = 8  # unused clusters after each part, so that two parts share no cache line
+_APART = 128  # unused bytes after each part, so that two parts share no cache line
 _PER_ROW = 4  # nanoseconds that a thread takes to pass over a row of another's clusters
 
 
@@ -101,7 +101,10 @@ class Tally(Sums):
         threads, whole = self._threads, (self._sums, self._totals)
         into = [array[None] for array in whole]
         if parts > 1:
-            into = [np.empty((parts, self.k + _APART, *array.shape[1:])) for array in whole]
+            into = [
+                np.empty((parts, self.k + _APART // array[0].nbytes, *array.shape[1:]))
+                for array in whole
+            ]
             share(threads, sums.clear, cut(parts, 0.3 * self._sums.size), *into)
         state = self._row_weights, self._counted, labels, *into, False
         for start in range(0, len(ids), batch := parts * self._rows.most_per_read):

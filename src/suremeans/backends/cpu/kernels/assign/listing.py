@@ -33,7 +33,7 @@ def _move_bytes(entries: Array, target: Value, source: Value, size: Value) -> No
 
 @kernel
 def close_up(entries: Any, spans: Any, counts: Any) -> int:
-    """Returns how many entries are listed."""
+    """Move what each span has listed from its own start to the front. Returns the total."""
     count, width, line = 0, entries.itemsize, entries.shape[-1]
     for number in range(len(spans)):
         for first in range(0, entries.size, max(line, 1)):
@@ -45,6 +45,7 @@ def close_up(entries: Any, spans: Any, counts: Any) -> int:
 
 @kernel
 def translate(span: Span, labels: Any, new_label: Any, out: Any) -> None:
+    """No label may be negative."""
     if packs(span):
         return
     for row in range(np.uint64(span.start), np.uint64(span.stop)):

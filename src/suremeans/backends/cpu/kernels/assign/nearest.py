@@ -68,7 +68,9 @@ def search(
     recorder: Any,
     patience: Patience,
 ) -> int:
-    """Label a span of rows `ids`, which lie in `rows` at positions `at`. It has whole panels.
+    """Label a span of rows `ids`, which lie in `rows` at positions `at`.
+
+    Only the span at the end of `ids` may have a part of a panel.
 
     Gives up with TOO_COARSE when its patience runs out, so that the caller can try a finer screen.
     NOT_FINITE says that some distance overflowed or was NaN; all finite rows are still labelled

@@ -47,7 +47,7 @@ def _call(_: Any, address: Any) -> Any:
 
 
 def _atomic(operation: str) -> Any:
-    """Reads an entry of the board, and unless it is a "load", changes it in the same instant."""
+    """Reads an entry of the board and changes it, in one instant. A "load" ignores the value."""
 
     def typer(_: Any, board: Any, line: Any, column: Any, value: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -68,6 +68,8 @@ _load, _add, _swap = map(_atomic, ["load", "add", "xchg"])
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _word(_: Any, address: Any) -> Any:
+    """The integer at this address, since helpers know the leader's arrays by address alone."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], I64.as_pointer()))
 
@@ -104,11 +106,7 @@ def lead(
     board: Any, packet: Any, spans: Any, first: int, last: int, seats: int, results: Any
 ) -> bool:
     """Run spans first..last, alone if another caller has the board. Says whether any raised."""
-    call, cuts, out = (
-        types.int64(packet.ctypes.data),
-        types.int64(spans.ctypes.data),
-        types.int64(results.ctypes.data),
-    )
+    call, cuts, out = address_of(packet), address_of(spans), address_of(results)
     if seats == 1 or _swap(board, _LEADER, _IS_TAKEN, 1):
         has_failed = False
         for number in range(first, last):

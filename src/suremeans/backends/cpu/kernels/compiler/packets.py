@@ -62,8 +62,8 @@ def _entry_of(kernel: Any, layout: Any) -> Any:
     entry = ir.Function(kernel.module, _ENTRY_TYPE, f"{kernel.name}.entry")
     entry.linkage = "internal"
     builder, (packet, result, *span) = ir.IRBuilder(entry.append_basic_block()), entry.args
-    hidden = builder.inttoptr(result, kernel.args[0].type), builder.alloca(I8.as_pointer())
-    hidden = hidden[0], builder.bitcast(hidden[1], kernel.args[1].type)
+    error = builder.bitcast(builder.alloca(I8.as_pointer()), kernel.args[1].type)
+    hidden = builder.inttoptr(result, kernel.args[0].type), error
     others = [builder.load(field) for field in _fields(builder, packet, layout)[_ARGUMENTS:]]
     # A copy of the kernel here would take as long again to compile.
     builder.ret(builder.call(kernel, [*hidden, *span, I64(0), *others], attrs=["noinline"]))

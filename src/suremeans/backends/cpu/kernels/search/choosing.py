@@ -136,7 +136,7 @@ def choose(
 
     The rows meet `everyone`, or if that is empty, those on their lists. Each row that moves gets a
     column in `moves`, from the span's place there on: its number, the cluster that it leaves and
-    the one that it joins. Returns how many did. The span has whole panels.
+    the one that it joins. Returns how many did. Only the last span may end within a panel.
     """
     if packs(span):
         return 0
