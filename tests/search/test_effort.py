@@ -52,7 +52,7 @@ def test_the_default_finds_every_planted_cluster(d, k, each, init):
     assert (np.bincount(model.labels_) > each * 0.8).all()
 
 
-@pytest.mark.parametrize("effort", [1, 4])
+@pytest.mark.parametrize("effort", [2, 4])
 def test_thousands_of_centres_start_in_two_levels(effort):
     rng = np.random.default_rng(0)
     X, weights = rng.random((20_000, 3)).astype(np.float32), rng.integers(3, size=20_000)
