@@ -23,7 +23,7 @@ type Spans = NDArray[np.int64]  # a start and a stop in each line
 
 # Nanoseconds of work in one span: enough to pay for claiming it, and little enough to balance the
 # threads. A job has more than one only if that pays for packing it.
-_SHORTEST, _LONGEST, _LEAST_SHARED = 8_000, 1_000_000, 32_000
+_SHORTEST, _LONGEST, _LEAST_SHARED = 16_000, 1_000_000, 40_000
 _USUAL_SPANS = 256
 # Ctrl-C gets through between turns. The first has so many spans for each seat.
 _FIRST_TURN, _TURN_SECONDS = 8, 0.02

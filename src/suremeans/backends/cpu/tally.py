@@ -11,7 +11,7 @@ from .row_lists import translated
 from .rows import Rows
 from .sharing import cut, cut_evenly, listed, share
 
-_LEAST_NANOSECONDS = 25_000  # of work that repays a part of its own
+_LEAST_NANOSECONDS = 15_000  # of work that repays a part of its own
 _PER_VALUE = 12  # nanoseconds more for each value in that part's sums
 _BATCH_NANOSECONDS = 50_000_000
 _MANY_PARTS, _MOST_PARTS, _MOST_VALUES = 8, 64, 1 << 17  # in all parts, if there are more than many
