@@ -11,6 +11,7 @@ from suremeans import KMeans, lab
 from suremeans.algorithms.search import stand_ins
 from suremeans.algorithms.search.levels import LEVELS
 from suremeans.algorithms.search.plan import Problem, Spread, most_copied, plan, spreads_of
+from suremeans.backends.cpu import breeder
 from suremeans.backends.cpu.build import shard_of
 from suremeans.backends.cpu.rough import ShardRoughClusters
 from suremeans.backends.protocol import Timings
@@ -42,6 +43,16 @@ def test_crossing_beats_a_hundred_restarts():
     X = np.random.default_rng(0).random((1000, 2))
     restarts = sklearn.cluster.KMeans(50, n_init=100, random_state=0).fit(X)
     assert KMeans(50, random_state=0).fit(X).inertia_ < 0.98 * restarts.inertia_
+
+
+def test_long_tries_return_to_python_one_by_one_with_the_same_result(monkeypatch):
+    X, spans, breed = groups(0, 3000, 10, 30, 2)[0], [], breeder.breed
+    expected = KMeans(20, random_state=0, n_threads=3).fit(X).cluster_centers_
+    monkeypatch.setattr(breeder, "_LONG_PASS", 0)
+    monkeypatch.setattr(breeder, "breed", lambda *given: spans.append(given[0]) or breed(*given))
+    found = KMeans(20, random_state=0, n_threads=3).fit(X).cluster_centers_
+    np.testing.assert_array_equal(found, expected)
+    assert {span.stop - span.start for span in spans} == {1}
 
 
 def test_tries_see_fine_clusters_far_from_the_origin():

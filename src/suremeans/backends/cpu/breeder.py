@@ -14,8 +14,9 @@ from .kernels.search.breeding import Cover, breed
 from .kernels.search.merging import Pairs
 from .kernels.search.packed_clusters import LARGEST, STRIDE, Clusters, Table, pack
 from .shard import Shard
-from .sharing import cut, seats_for, share
+from .sharing import cut, each_from_python, seats_for, share
 
+_LONG_PASS = 5e5  # nanoseconds; a turn of tries with longer passes would keep Ctrl-C waiting
 _BLURRED = 1e-8  # a cost, over that around the origin, below which float32 hides the clusters
 
 
@@ -108,8 +109,11 @@ class ShardBreeder:
         seats = seats_for(threads, tries)
         if self._scratch is None or max(len(self._scratch.room), 1) < seats:
             self._scratch = copies_of(self._new_scratch(), seats)
-        arrays = starts, recipes, goal, self._scratch, children, costs
-        passes = sum(share(threads, breed, tries, table, *arrays))
+        arrays = table, starts, recipes, goal, self._scratch, children, costs
+        if each < _LONG_PASS:
+            passes = sum(share(threads, breed, tries, *arrays))
+        else:
+            passes = sum(each_from_python(threads, lambda span: breed(span, *arrays), tries))
         if self._precision == np.float32 and costs.min() < _BLURRED * self._spread:
             self._pack(np.float64)
             return self.brood(parents, recipes, to_beat)

@@ -19,7 +19,7 @@ from .kernels.assign.exact import Csr
 from .kernels.assign.sparse import MALFORMED, REPEATS, inspect_indices, is_canonical
 from .kernels.compiler.packets import Span
 from .row_lists import numbered
-from .sharing import Job, Spans, cut, seats_for, share
+from .sharing import Job, Spans, cut, each_from_python, share
 
 MOST_ROWS = 2**32 - 1  # row numbers are uint32
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
@@ -92,22 +92,12 @@ class Rows(ABC):
             return Job(threads, kernel, *self.read(ids), ids, *more)
         at = np.empty_like(ids)
 
-        def run(parts: Spans) -> Any:
-            """Python converts each span's rows, so the kernel is called from there."""
-            free = list(range(seats_for(threads, parts)))
+        def convert_and_call(span: Span) -> Any:
+            part, stop = slice(span.start, span.stop), span.stop
+            block, at[part] = self.read(ids[part])
+            return kernel(span, block, at[:stop], ids[:stop], *more)
 
-            def task(number: int) -> Any:
-                start, stop = parts[number].tolist()
-                span = Span(start, stop, number, free.pop())
-                try:
-                    block, at[start:stop] = self.read(ids[start:stop])
-                    return kernel(span, block, at[:stop], ids[:stop], *more)
-                finally:
-                    free.append(span.seat)
-
-            return np.array(Threads(len(free)).each(task, range(len(parts))))
-
-        return run
+        return lambda parts: np.array(each_from_python(threads, convert_and_call, parts))
 
     def take(self, ids: Integers) -> Floats:
         """A dense copy of these rows."""

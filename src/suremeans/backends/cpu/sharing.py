@@ -62,21 +62,21 @@ class _Crew:
 
     def call(self, helpers: int) -> None:
         with self._counting:
-            self._signs[crew.IS_WANTED] = 1
+            self._signs[crew.WANTED] = helpers
             self._signs[crew.CALLS] += 1
             while self._helpers < helpers:  # one at a time, so that Ctrl-C leaves a true count
                 pool.enlist(self, helpers)
                 self._helpers += 1
 
     def dismiss(self) -> None:
-        self._signs[crew.IS_WANTED] = 0
+        self._signs[crew.WANTED] = 0
 
     def help(self) -> None:
         while True:
             calls = crew.serve(self.board)
             with self._counting:
                 # A call that came while this thread waited for the GIL has counted on it.
-                if calls == self._signs[crew.CALLS] or not self._signs[crew.IS_WANTED]:
+                if calls == self._signs[crew.CALLS] or not self._signs[crew.WANTED]:
                     self._helpers -= 1
                     return
 
@@ -117,6 +117,21 @@ def share(threads: Threads, kernel: Callable[..., Any], spans: Spans, *arguments
     if len(spans) == 1:
         return [kernel(Span(*spans[0].tolist()), *arguments)]
     return cast(list[Any], Job(threads, kernel, *arguments)(spans).tolist())
+
+
+def each_from_python(threads: Threads, task: Callable[[Span], Any], spans: Spans) -> list[Any]:
+    """For spans that need Python, or are so long that Ctrl-C must get through after each."""
+    free = list(range(seats_for(threads, spans)))
+
+    def seated(number: int) -> Any:
+        start, stop = spans[number].tolist()
+        span = Span(start, stop, number, free.pop())
+        try:
+            return task(span)
+        finally:
+            free.append(span.seat)
+
+    return Threads(len(free)).each(seated, range(len(spans)))
 
 
 def listed(threads: Threads, kernel: Callable[..., int], spans: Spans, *arguments: Any) -> Integers:

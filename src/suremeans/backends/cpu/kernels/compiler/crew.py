@@ -23,7 +23,7 @@ MOST_SEATS = 256
 JOB, SIGNS, _LEADER, _WORKERS, _SEATS = range(5)
 BOARD_SHAPE = _SEATS + MOST_SEATS, 16
 _POSTED, _PACKET, _SPANS, _COUNT, _RESULTS, _FIRST, _SEATED, _FAILED = range(8)  # in JOB
-IS_WANTED, CALLS, YIELD = range(3)  # in SIGNS, which only Python writes
+WANTED, CALLS, YIELD = range(3)  # in SIGNS, which only Python writes; WANTED counts helpers
 _IS_TAKEN, _NEXT = range(2)  # in a seat's line, and the first also in the leader's
 _JOBS = 1  # in the leader's line
 _PATIENCE = 4000  # times that an idle helper offers its core to other threads: a few milliseconds
@@ -133,10 +133,16 @@ def serve(board: Any) -> int:
     seat = 1
     while _swap(board, _SEATS + seat, _IS_TAKEN, 1):
         seat = seat % (MOST_SEATS - 1) + 1
-    idle = seen = 0
+    idle = seen = calls = 0
     while True:
-        calls: int = _load(board, SIGNS, CALLS, 0)
-        if idle > _PATIENCE or not _load(board, SIGNS, IS_WANTED, 0):
+        latest, wanted = _load(board, SIGNS, CALLS, 0), _load(board, SIGNS, WANTED, 0)
+        if latest != calls:  # a job is coming, for the first seats
+            for other in range(1, wanted + 1):
+                if seat > wanted and not _swap(board, _SEATS + other, _IS_TAKEN, 1):
+                    _swap(board, _SEATS + seat, _IS_TAKEN, 0)
+                    seat = other
+            calls, idle = latest, 0 if seat <= wanted else idle
+        if idle > _PATIENCE or not wanted:
             break
         posted = _load(board, JOB, _POSTED, 0)
         if posted == 0 or posted == seen:
